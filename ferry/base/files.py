@@ -1,0 +1,88 @@
+"""Atomic writes, content hashes and format versions."""
+
+import hashlib
+import json
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ferry.base.errors import FerryError
+
+PARTIAL_PREFIX = ".partial-"
+
+
+def remove(path: Path) -> None:
+    """Delete a file or folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_path(folder: Path, suffix: str = "") -> Iterator[Path]:
+    """Yield an unused path in `folder`, and delete whatever is left at it afterwards."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{suffix}"
+    try:
+        yield path
+    finally:
+        remove(path)
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a place to write a file or a new folder, which becomes `path` only if the block succeeds."""
+    with scratch_path(path.parent, path.suffix) as partial:
+        yield partial
+        partial.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise FerryError(f"{path} is damaged ({error}). Restore it, or delete it and run again.") from error
+
+
+def hash_value(value: Any) -> str:
+    """Hash anything that JSON can hold, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def hash_path(path: Path) -> str | None:
+    """Hash the contents of a file or folder; None if it is not there. Hidden files do not count."""
+    if path.is_dir():
+        return hash_value({child.name: hash_path(child) for child in path.glob("[!.]*")})
+    if not path.exists():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def format_header(kind: str, version: int) -> dict[str, Any]:
+    """Return the fields that open every stored policy, dataset and run."""
+    return {"format": f"ferry-{kind}", "format_version": version}
+
+
+def require_format(path: Path, header: Mapping[str, Any], kind: str, version: int) -> None:
+    """Refuse a file of another kind, or one from a newer ferry."""
+    if header.get("format") != f"ferry-{kind}":
+        raise FerryError(f"{path} is not a ferry {kind}. Give the path of a {kind} that ferry wrote.")
+    if header["format_version"] > version:
+        raise FerryError(
+            f"{path} has {kind} format version {header['format_version']}, and this ferry reads up to {version}. "
+            "Upgrade ferry."
+        )

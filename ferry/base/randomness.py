@@ -1,0 +1,17 @@
+"""Named random streams, so that one seed gives independent draws to each purpose."""
+
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
+
+
+def seed_stream(seed: int, purpose: str) -> Iterator[int]:
+    """Yield seeds without end, each small enough for any environment."""
+    generator = stream(seed, purpose)
+    while True:
+        yield int(generator.integers(2**31))

@@ -1,0 +1,52 @@
+"""The base of every table in a task file."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from ferry.base.errors import FerryError, describe_unknown
+
+
+class Settings(BaseModel):
+    """Validated, immutable settings. Keys may be typed in any letter case."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _know_every_key(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        known: dict[str, Any] = {}
+        for key, value in given.items():
+            name = key.lower().replace("-", "_")
+            if name not in cls.model_fields:
+                raise ValueError(describe_unknown("key", key, cls.model_fields))
+            if name in known:
+                raise ValueError(f"{name!r} is given twice. Keep one.")
+            known[name] = value
+        return known
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], origin: str) -> Self:
+        """Validate `given`, or raise an error that names `origin` and each bad key."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            problems = "\n".join(f"  {_describe(problem)}" for problem in error.errors())
+            raise FerryError(f"{origin} is not valid:\n{problems}") from None
+
+    def with_options(self, **options: Any) -> Self:
+        """Return a copy in which each option that is not None replaces its setting."""
+        given = {name: value for name, value in options.items() if value is not None}
+        return self.parse(self.model_dump() | given, "An option")
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    place = ".".join(map(str, problem["loc"])) or "top level"
+    if problem["type"] == "value_error":
+        return f"{place}: {problem['ctx']['error']}"
+    if problem["type"] == "missing":
+        return f"{place}: This is required. Add it."
+    return f"{place}: {problem['msg']}; got {problem['input']!r}."

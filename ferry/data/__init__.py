@@ -1,0 +1,1 @@
+"""Transitions, the spaces they live in, their store and replay."""

@@ -1,0 +1,59 @@
+"""Shifts between the command and the motors."""
+
+from collections import deque
+
+import numpy as np
+
+from ferry.base.errors import FerryError
+from ferry.data.spaces import Spaces
+from ferry.domains.settings import Shift
+
+
+class ActionShift:
+    """Rewires, rotates, scales, biases and delays a command, in that order, on the scale where its bounds are ±1."""
+
+    def __init__(self, shift: Shift, spaces: Spaces) -> None:
+        size = spaces.action_size
+        self._spaces, self._delay = spaces, shift.action_delay
+        scale = _for_each_action("action_scale", shift.action_scale or [1.0], size)
+        self._matrix = scale[:, None] * _rotation(shift.action_rotation, size) @ _wiring(shift.action_rewiring, size)
+        self._bias = _for_each_action("action_bias", shift.action_bias or [0.0], size)
+        self.reset()
+
+    @classmethod
+    def of(cls, shift: Shift, spaces: Spaces) -> "ActionShift | None":
+        """Return None if `shift` leaves commands alone."""
+        changed = any(value for name, value in shift if name.startswith("action_"))
+        return cls(shift, spaces) if changed else None
+
+    def reset(self) -> None:
+        """Drop delayed commands. Until the first new one arrives, the motors get the middle of their range."""
+        self._waiting = deque(np.zeros((self._delay, self._spaces.action_size)))
+
+    def __call__(self, action: np.ndarray) -> np.ndarray:
+        """Return what the motors get at the step when `action` is sent; both (action_size,), in the same units."""
+        self._waiting.append(self._matrix @ self._spaces.normalise(action) + self._bias)
+        return self._spaces.denormalise(self._waiting.popleft())
+
+
+def _for_each_action(key: str, values: list[float], size: int) -> np.ndarray:
+    if len(values) not in (1, size):
+        raise FerryError(f"{key} has {len(values)} numbers, and there are {size} actions. Give 1 or {size}.")
+    return np.broadcast_to(values, size)
+
+
+def _wiring(order: list[int], size: int) -> np.ndarray:
+    if order and sorted(order) != list(range(size)):
+        raise FerryError(f"action_rewiring is {order}. List each of 0 to {size - 1} once: the command for each motor.")
+    return np.eye(size)[order or slice(None)]
+
+
+def _rotation(degrees: float, size: int) -> np.ndarray:
+    """Rotate each consecutive pair of commands anticlockwise; an odd last one stays."""
+    if degrees and size < 2:
+        raise FerryError("action_rotation needs two actions, and there is one. Use action_scale = -1 to reverse it.")
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    matrix = np.eye(size)
+    for first in range(0, size - 1, 2):
+        matrix[first : first + 2, first : first + 2] = [[cos, -sin], [sin, cos]]
+    return matrix

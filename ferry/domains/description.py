@@ -1,0 +1,103 @@
+"""Reading an environment's spaces, column names and control period."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from ferry.base.errors import FerryError
+from ferry.data.spaces import Part, Spaces
+from ferry.domains.loading import innermost, mujoco_model
+
+MOST_COLUMNS = 10_000
+_FREE, _BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
+_POSITIONS = {_FREE: ["x", "y", "z", "qw", "qx", "qy", "qz"], _BALL: ["qw", "qx", "qy", "qz"]}
+_VELOCITIES = {_FREE: ["vx", "vy", "vz", "wx", "wy", "wz"], _BALL: ["wx", "wy", "wz"]}
+
+
+# Spaces are told apart by their attributes, so that old Gym's classes work as well as Gymnasium's.
+def describe(env: Any, name: str) -> Spaces:
+    leaves = list(_leaves(env.observation_space, (), name))
+    parts = [Part(keys=keys, size=low.size) for keys, low, _ in leaves]
+    if sum(part.size for part in parts) > MOST_COLUMNS:
+        raise FerryError(f"{name} has more than {MOST_COLUMNS:,} readings. Wrap it to give a smaller state vector.")
+    space = env.action_space
+    if not hasattr(space, "low") or not np.issubdtype(space.dtype, np.floating):
+        raise FerryError(f"{name} has the action space {space}. ferry needs continuous actions: a Box of floats.")
+    if not (np.isfinite(space.low).all() and np.isfinite(space.high).all()):
+        raise FerryError(f"{name} has unbounded actions. Give its action space finite bounds.")
+    period = getattr(innermost(env), "dt", None)
+    return Spaces(
+        observation_parts=tuple(parts),
+        observation_names=tuple(_observation_names(env, parts)),
+        observation_low=tuple(float(bound) for _, low, _ in leaves for bound in low.flat),
+        observation_high=tuple(float(bound) for _, _, high in leaves for bound in high.flat),
+        action_names=tuple(_action_names(env, space.low.size)),
+        action_low=tuple(map(float, space.low.flat)),
+        action_high=tuple(map(float, space.high.flat)),
+        action_shape=tuple(space.low.shape),
+        action_dtype=np.dtype(space.dtype).name,
+        control_period=float(period) if isinstance(period, int | float | np.floating) and period > 0 else None,
+    )
+
+
+def _leaves(space: Any, keys: tuple[str, ...], name: str) -> Iterator[tuple[tuple[str, ...], np.ndarray, np.ndarray]]:
+    """Yield the keys and bounds of each array. Keys are sorted, so that two domains agree on the order."""
+    if isinstance(getattr(space, "spaces", None), Mapping):
+        for key in sorted(space.spaces):
+            yield from _leaves(space.spaces[key], (*keys, key), name)
+    elif hasattr(space, "low"):
+        if space.low.ndim > 1 and space.dtype == np.uint8:
+            raise FerryError(f"{name} observes images. ferry needs vectors, or dictionaries of them.")
+        yield keys, np.asarray(space.low), np.asarray(space.high)
+    elif getattr(space, "shape", None) is not None:
+        # Counts and flags are read as plain numbers.
+        yield keys, np.full(space.shape, -np.inf), np.full(space.shape, np.inf)
+    else:
+        raise FerryError(f"{name} observes {space}. ferry needs vectors, or dictionaries of them.")
+
+
+def _observation_names(env: Any, parts: list[Part]) -> list[str]:
+    names = [f"{'.'.join(part.keys) or 'observation'}[{index}]" for part in parts for index in range(part.size)]
+    core, model = innermost(env), mujoco_model(env)
+    if env.observation_space is not core.observation_space:
+        return names  # A wrapper has changed the columns.
+    declared = list(getattr(core, "observation_names", ()))
+    if len(declared) == len(names) and len(parts) == 1:
+        return declared
+    structure = getattr(core, "observation_structure", {})
+    skipped = structure.get("skipped_qpos", 0)
+    if model and (structure.get("qpos"), structure.get("qvel")) == (model.nq - skipped, model.nv):
+        joints = _joint_columns(model, _POSITIONS, "position")[skipped:] + _joint_columns(model, _VELOCITIES, "velocity")
+        return (joints + names[len(joints) :])[: len(names)]
+    return names
+
+
+def _joint_columns(model: mujoco.MjModel, components: dict[int, list[str]], single: str) -> list[str]:
+    return [
+        f"{model.joint(joint).name or joint}.{component}"
+        for joint in range(model.njnt)
+        for component in components.get(int(model.jnt_type[joint]), [single])
+    ]
+
+
+def _action_names(env: Any, size: int) -> list[str]:
+    declared, model = list(getattr(innermost(env), "action_names", ())), mujoco_model(env)
+    if len(declared) == size:
+        return declared
+    if model and model.nu == size:
+        return motor_names(model)
+    return [f"action[{index}]" for index in range(size)]
+
+
+def driven_joints(model: mujoco.MjModel) -> dict[int, int]:
+    """Map each motor that drives a joint directly to that joint."""
+    on_joint = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
+    return {int(motor): int(model.actuator_trnid[motor, 0]) for motor in np.flatnonzero(on_joint)}
+
+
+def motor_names(model: mujoco.MjModel) -> list[str]:
+    """Name each motor; one without a name goes by its joint's."""
+    joints = {motor: model.joint(joint).name for motor, joint in driven_joints(model).items()}
+    return [model.actuator(motor).name or joints.get(motor) or f"action[{motor}]" for motor in range(model.nu)]

@@ -1,0 +1,88 @@
+"""Many copies of one environment, with its shift applied."""
+
+import copy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ferry.base.errors import FerryError
+from ferry.domains.action_shift import ActionShift
+from ferry.domains.description import describe
+from ferry.domains.instance import Instance, Outcome
+from ferry.domains.loading import declared_episode_steps, innermost, make_environment, mujoco_model
+from ferry.domains.physics_shift import shift_physics, shifts_physics
+from ferry.domains.settings import EnvironmentSettings, Shift
+
+DEFAULT_EPISODE_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that it takes to build a domain."""
+
+    settings: EnvironmentSettings
+    folder: Path
+    shift: Shift = field(default_factory=Shift)
+    fallback_episode_steps: int = DEFAULT_EPISODE_STEPS
+    """Where episodes are cut if neither the task file nor the environment sets a limit."""
+
+    def make(self, **extra: Any) -> Any:
+        """Build one environment, with the physics shifted."""
+        env = make_environment(self.settings, self.folder, **extra)
+        if not shifts_physics(self.shift):
+            return env
+        model = mujoco_model(env)
+        if model is None:
+            raise FerryError(
+                f"{self.settings.env} has no MuJoCo model at env.unwrapped.model, so its physics cannot be shifted. "
+                "Change it through env_kwargs, or use the action_ shifts."
+            )
+        # A factory may hand one model to all its environments, and the source's must stay as it is.
+        twin = make_environment(self.settings, self.folder, **extra)
+        if mujoco_model(twin) is model:
+            model = innermost(env).model = copy.copy(model)
+        close(twin)
+        shift_physics(model, self.shift)
+        return env
+
+
+class Domain:
+    """`copies` environments that step together. A `blind` domain never reads their rewards or `info`."""
+
+    def __init__(self, recipe: Recipe, copies: int = 1, blind: bool = False, **extra: Any) -> None:
+        name = recipe.settings.env
+        envs = [recipe.make(**extra) for _ in range(copies)]
+        if len({id(innermost(env)) for env in envs}) < copies:
+            raise FerryError(f"{name} returned the same environment twice. Make it build a new one on each call.")
+        self.copies, self.blind = copies, blind
+        self.spaces = describe(envs[0], name)
+        self.declared_episode_steps = min(
+            filter(None, (recipe.settings.episode_steps, declared_episode_steps(envs[0]))), default=None
+        )
+        self.episode_steps = self.declared_episode_steps or recipe.fallback_episode_steps
+        self.instances = [
+            Instance(env, name, self.spaces, ActionShift.of(recipe.shift, self.spaces), self.episode_steps, blind)
+            for env in envs
+        ]
+
+    def reset(self, index: int, seed: int) -> np.ndarray:
+        return self.instances[index].reset(seed)
+
+    def step(self, copies: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Step the given copies, with (len(copies), action_size). Return one array for each field of an Outcome."""
+        outcomes: list[Outcome] = [self.instances[i].step(action) for i, action in zip(copies, actions, strict=True)]
+        return tuple(np.array(column) for column in zip(*outcomes, strict=True))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for instance in self.instances:
+            close(instance.env)
+
+
+def close(env: Any) -> None:
+    if hasattr(env, "close"):
+        env.close()

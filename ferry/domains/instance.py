@@ -1,0 +1,102 @@
+"""One environment, new or old in style, behind one checked `reset` and `step`."""
+
+import inspect
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from ferry.base.errors import FerryError
+from ferry.data.spaces import Spaces
+from ferry.domains.action_shift import ActionShift
+from ferry.domains.loading import mujoco_data
+
+SUCCESS_KEYS = ("is_success", "success", "first_success", "episode_success")
+INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
+
+
+class Outcome(NamedTuple):
+    observation: np.ndarray
+    reward: float
+    terminated: bool
+    truncated: bool
+    success: float
+    """1 or 0; NaN where the environment does not say."""
+
+
+class Instance:
+    """One copy of an environment. A `blind` one never reads its reward or `info`."""
+
+    def __init__(
+        self, env: Any, name: str, spaces: Spaces, action_shift: ActionShift | None, episode_steps: int, blind: bool
+    ) -> None:
+        self.env = env
+        self._name, self._spaces, self._action_shift = name, spaces, action_shift
+        self._episode_steps, self._blind = episode_steps, blind
+        self._steps = 0
+        parameters = inspect.signature(env.reset).parameters
+        self._reset_takes_seed = "seed" in parameters or (
+            not callable(getattr(env, "seed", None)) and any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        )
+
+    def reset(self, seed: int) -> np.ndarray:
+        """Start an episode and return its first observation, (observation_size,)."""
+        self._steps = 0
+        if self._action_shift:
+            self._action_shift.reset()
+        try:
+            if self._reset_takes_seed:
+                result = self.env.reset(seed=seed)
+            else:
+                if hasattr(self.env, "seed"):
+                    self.env.seed(seed)
+                result = self.env.reset()
+            data = mujoco_data(self.env)
+            self._instabilities = data.warning.number[INSTABILITIES] if data else np.zeros(0)
+            self._instabilities_before = self._instabilities.tobytes()
+            return self._read(result[0] if isinstance(result, tuple) else result)
+        except Exception as error:
+            raise self._failure("reset", error) from error
+
+    def step(self, action: np.ndarray) -> Outcome:
+        """Apply one action, (action_size,) in the environment's units."""
+        self._steps += 1
+        if self._action_shift:
+            action = self._action_shift(action)
+        try:
+            # A copy, since some environments scale the action in place.
+            return self._interpret(self.env.step(action.reshape(self._spaces.action_shape).copy()))
+        except Exception as error:
+            raise self._failure(f"step {self._steps} of an episode", error) from error
+
+    def _interpret(self, result: tuple[Any, ...]) -> Outcome:
+        out_of_time = self._steps >= self._episode_steps
+        info = result[-1] if not self._blind and isinstance(result[-1], Mapping) else {}
+        if len(result) == 4:
+            observation, reward, done, _ = result
+            truncated = bool(done) and bool(info.get("TimeLimit.truncated", out_of_time))
+            terminated = bool(done) and not truncated
+        else:
+            observation, reward, terminated, truncated, _ = result
+        # MuJoCo answers an unstable step by silently resetting, which would be stored as a transition.
+        if self._instabilities.tobytes() != self._instabilities_before:
+            raise FerryError("The physics became unstable. Shorten the model's timestep, or soften the shift.")
+        reward = 0.0 if self._blind else np.asarray(reward, float).item()
+        if not math.isfinite(reward):
+            raise FerryError(f"The reward is {reward}. Make it finite.")
+        flags = [bool(info[key]) for key in SUCCESS_KEYS if info.get(key) is not None]
+        success = float(any(flags)) if flags else math.nan
+        return Outcome(self._read(observation), reward, bool(terminated), bool(truncated) or out_of_time, success)
+
+    def _read(self, observation: Any) -> np.ndarray:
+        readings = self._spaces.flatten(observation)
+        finite = np.isfinite(readings)
+        if not finite.all():
+            raise FerryError(f"The reading {self._spaces.observation_names[finite.argmin()]!r} is not finite. Mend it.")
+        return readings
+
+    def _failure(self, moment: str, error: Exception) -> FerryError:
+        cause = error if isinstance(error, FerryError) else f"It raised {type(error).__name__}: {error}"
+        return FerryError(f"The environment {self._name!r} failed at {moment}. {cause}")

@@ -1,0 +1,94 @@
+"""From the `env` of a task file to one Gymnasium environment."""
+
+import difflib
+import importlib
+import os
+import pkgutil
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import mujoco
+
+from ferry.base.errors import FerryError, explained
+from ferry.domains.settings import EnvironmentSettings
+
+gymnasium.register("ferry/SawyerPush-v0", "ferry.domains.sawyer:SawyerPush", max_episode_steps=70)
+gymnasium.register("ferry/SawyerReach-v0", "ferry.domains.sawyer:SawyerReach", max_episode_steps=30)
+
+# Without a handler MuJoCo drops MUJOCO_LOG.TXT in the working folder. Domain reads the instability counters itself.
+mujoco.set_mju_user_warning(lambda message: None)
+
+
+def make_environment(settings: EnvironmentSettings, folder: Path, **extra: Any) -> Any:
+    """Build the environment as its author wrote it. Modules and files are looked for in `folder` first."""
+    arguments = {name: resolve_file(value, folder) for name, value in settings.env_kwargs.items()} | extra
+    if ":" in settings.env:
+        import_beside(settings.env.partition(":")[0], folder)
+    else:
+        _require_registered(settings.env)
+    with explained(f"Cannot build the environment {settings.env!r}", "Check env and env_kwargs in the task file."):
+        if not settings.is_factory:
+            with warnings.catch_warnings(action="ignore"):
+                limit = settings.episode_steps
+                return gymnasium.make(settings.env, limit, disable_env_checker=True, **arguments)
+        env = pkgutil.resolve_name(settings.env)(**arguments)
+    if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):
+        raise FerryError(
+            f"{settings.env} returned {type(env).__name__}, not an environment. "
+            "Return an object with reset, step, observation_space and action_space."
+        )
+    return env
+
+
+def resolve_file(value: Any, folder: Path) -> Any:
+    """Make `value` an absolute path if it names a file in `folder`."""
+    if isinstance(value, str) and os.path.isfile(folder / value):  # noqa: PTH113 (Path.is_file raises on long text)
+        return str((folder / value).resolve())
+    return value
+
+
+def import_beside(name: str, folder: Path) -> Any:
+    """Import a module, from `folder` if it is there, else from the working folder or the installed packages."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    # The folder stays on the path, since a factory may import its neighbours only when it is called.
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    importlib.invalidate_caches()
+    with explained(f"Cannot import {name!r}", f"Put the module in {folder}, or install it."):
+        return importlib.import_module(name)
+
+
+def _require_registered(name: str) -> None:
+    ids = sorted(gymnasium.registry)
+    if name not in ids and not any(known.startswith(f"{name}-v") for known in ids):
+        closest = difflib.get_close_matches(name, ids, n=6, cutoff=0)
+        raise FerryError(
+            f"Unknown environment {name!r}. The closest Gymnasium ids are: {', '.join(closest)}. "
+            'For your own, write "module:function".'
+        )
+
+
+def innermost(env: Any) -> Any:
+    return getattr(env, "unwrapped", env)
+
+
+def mujoco_model(env: Any) -> mujoco.MjModel | None:
+    model = getattr(innermost(env), "model", None)
+    return model if isinstance(model, mujoco.MjModel) else None
+
+
+def mujoco_data(env: Any) -> mujoco.MjData | None:
+    data = getattr(innermost(env), "data", None)
+    return data if isinstance(data, mujoco.MjData) and mujoco_model(env) else None
+
+
+def declared_episode_steps(env: Any) -> int | None:
+    """Return the shortest time limit that the environment or one of its wrappers declares."""
+    limits = [getattr(getattr(env, "spec", None), "max_episode_steps", None)]
+    while env is not None:
+        limits.append(getattr(env, "_max_episode_steps", None))
+        env = getattr(env, "__dict__", {}).get("env")
+    return min((int(limit) for limit in limits if limit), default=None)

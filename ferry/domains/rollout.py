@@ -1,0 +1,95 @@
+"""The one loop that moves a domain, and the two ways to keep what it yields."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ferry.data.transitions import Transitions, concatenate
+from ferry.domains.domain import Domain
+
+Behaviour = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Maps (n, observation_size) and the (n,) copies that they came from to (n, action_size), with bounds at ±1."""
+
+
+class Step(NamedTuple):
+    """One step of the copies that are running, with a row for each."""
+
+    transitions: Transitions
+    episodes: np.ndarray
+    success: np.ndarray
+
+
+def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Iterator[Step]:
+    """Run one episode for each seed, numbered from 0, on as many copies as there are.
+
+    A copy is reset only when the next step is asked for, so no row joins two episodes and no reset is wasted.
+    """
+    waiting = enumerate(seeds)
+    observations = np.zeros((domain.copies, domain.spaces.observation_size), np.float32)
+    episodes = np.zeros(domain.copies, int)
+    running = np.zeros(domain.copies, bool)
+    while True:
+        for index, (episode, seed) in zip(np.flatnonzero(~running), waiting, strict=False):
+            observations[index], episodes[index], running[index] = domain.reset(index, seed), episode, True
+        copies = np.flatnonzero(running)
+        if not copies.size:
+            return
+        before = observations[copies]
+        actions = domain.spaces.denormalise(behaviour(before, copies))
+        after, rewards, terminated, truncated, success = domain.step(copies, actions)
+        observations[copies], running[copies] = after, ~(terminated | truncated)
+        paid = None if domain.blind else rewards
+        yield Step(Transitions(domain.spaces, before, actions, after, paid, terminated, truncated), episodes[copies], success)
+
+
+def record(steps: Iterable[Step], limit: int | None = None) -> Transitions:
+    """Keep the first `limit` rows, ordered by episode. An episode that is cut short ends as truncated."""
+    kept, rows = [], 0
+    for step in steps:
+        kept.append(step)
+        rows += len(step.episodes)
+        if limit is not None and rows >= limit:
+            break
+    episodes = np.concatenate([step.episodes for step in kept])[:limit]
+    order = np.argsort(episodes, kind="stable")
+    data = concatenate([step.transitions for step in kept])[order]
+    is_last = np.diff(episodes[order], append=-1) != 0
+    data.truncated[is_last & ~data.terminated] = True
+    return data
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One entry for each episode, in the order of their seeds."""
+
+    returns: np.ndarray
+    successes: np.ndarray | None
+    """Whether any step of the episode reported success; None if the environment never reports it."""
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def success_rate(self) -> float | None:
+        return None if self.successes is None else float(self.successes.mean())
+
+    def __str__(self) -> str:
+        success = "" if self.success_rate is None else f", success {self.success_rate:.0%}"
+        return f"return {self.mean_return:,.1f}{success}"
+
+
+def tally(steps: Iterable[Step], episodes: int) -> Scores:
+    """Sum the rewards and successes of `episodes` whole episodes."""
+    returns, successes = np.zeros(episodes), np.full(episodes, np.nan)
+    for step in steps:
+        returns[step.episodes] += step.transitions.rewards
+        successes[step.episodes] = np.fmax(successes[step.episodes], step.success)
+    return Scores(returns, None if np.isnan(successes).all() else successes == 1)
+
+
+def score(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Scores:
+    starts = list(seeds)
+    return tally(rollout(domain, behaviour, starts), len(starts))

@@ -1,0 +1,70 @@
+"""The TD3 update (Fujimoto et al., 2018), shared by source training and refinement."""
+
+import copy
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from ferry.base.errors import FerryError
+from ferry.data.replay import Batch
+from ferry.learners.settings import LearnerSettings
+from ferry.models.critic import Critic
+from ferry.models.fitting import descend
+from ferry.models.links import Chain
+
+SMOOTHING_NOISE = 0.2
+SMOOTHING_LIMIT = 0.5
+UPDATES_PER_ACTOR_STEP = 2
+
+
+def critic_loss(critic: Critic, slow_critic: Critic, slow_actor: Chain, batch: Batch) -> Tensor:
+    """Return the scalar squared error of both critics against the more cautious bootstrapped return."""
+    with torch.no_grad():
+        later_actions, _ = slow_actor(batch.later_observations)
+        noise = (SMOOTHING_NOISE * torch.randn_like(later_actions)).clamp(-SMOOTHING_LIMIT, SMOOTHING_LIMIT)
+        later_value = slow_critic(batch.later_observations, (later_actions + noise).clamp(-1, 1)).amin(dim=0)
+        wanted = batch.returns / critic.reward_unit + batch.bootstrap * later_value
+    return (critic(batch.observations, batch.actions) - wanted).square().mean()
+
+
+def actor_loss(actor: Chain, critic: Critic, observations: Tensor, saturation_penalty: float) -> Tensor:
+    """Return the scalar negative value of the actor's actions, plus a penalty on its strain."""
+    actions, strain = actor(observations)
+    return saturation_penalty * strain.square().mean() - critic(observations, actions, first_only=True).mean()
+
+
+class ActorCritic:
+    """Trains a critic, and whichever of the actor's parameters require gradients, in place."""
+
+    def __init__(self, actor: Chain, critic: Critic, settings: LearnerSettings) -> None:
+        self.actor, self.critic, self.settings = actor, critic, settings
+        self._slow_actor, self._slow_critic = copy.deepcopy(actor), copy.deepcopy(critic)
+        self._actor_optimiser = torch.optim.Adam(actor.parameters(), settings.learning_rate, fused=True)
+        self._critic_optimiser = torch.optim.Adam(critic.parameters(), settings.learning_rate, fused=True)
+        self._parameters: list[Tensor] = [*actor.parameters(), *critic.parameters()]
+        self._slow_parameters: list[Tensor] = [*self._slow_actor.parameters(), *self._slow_critic.parameters()]
+        self._updates = 0
+
+    def set_learning_rates(self, actor: float, critic: float) -> None:
+        self._actor_optimiser.param_groups[0]["lr"] = actor
+        self._critic_optimiser.param_groups[0]["lr"] = critic
+
+    def train(self, batches: Iterable[Batch], move_actor: bool = True) -> None:
+        """Update once for each batch. With `move_actor` off, the critic learns the value of the actor as it is."""
+        for slow, current in ((self._slow_actor, self.actor), (self._slow_critic, self.critic)):
+            for slow_statistic, statistic in zip(slow.buffers(), current.buffers(), strict=True):
+                slow_statistic.copy_(statistic)
+        for batch in batches:
+            loss = critic_loss(self.critic, self._slow_critic, self._slow_actor, batch)
+            descend(self._critic_optimiser, loss)
+            self._updates += 1
+            if self._updates % UPDATES_PER_ACTOR_STEP == 0:
+                if move_actor:
+                    penalty = self.settings.saturation_penalty
+                    loss = actor_loss(self.actor, self.critic, batch.observations, penalty)
+                    descend(self._actor_optimiser, loss)
+                with torch.no_grad():
+                    torch._foreach_lerp_(self._slow_parameters, self._parameters, self.settings.target_rate)
+        if not loss.isfinite():
+            raise FerryError("Training diverged: the loss is not finite. Lower learning_rate in [source.settings].")

@@ -1,0 +1,1 @@
+"""Networks, learned models, and the one Policy type with its file."""

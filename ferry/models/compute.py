@@ -1,0 +1,38 @@
+"""Where tensors live, and what makes training repeat exactly."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from ferry.base.errors import FerryError, describe_unknown
+from ferry.base.randomness import seed_stream
+
+
+def choose_device(name: str) -> torch.device:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    choices = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
+    if name.startswith("cuda") and not gpus:
+        raise FerryError("PyTorch finds no CUDA device here. Use --device cpu, or install a CUDA build of PyTorch.")
+    if name not in choices:
+        raise FerryError(describe_unknown("device", name, choices))
+    return torch.device(name)
+
+
+@contextmanager
+def repeatable(seed: int, purpose: str) -> Iterator[None]:
+    """Seed torch for the block, and leave the caller's random state and threads as they were.
+
+    One thread makes sums independent of the number of cores; networks this small gain little from more.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    # Adam's moments for idle units decay into denormals, which slow a CPU several times over.
+    torch.set_flush_denormal(True)
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)):
+            torch.manual_seed(next(seed_stream(seed, purpose)))
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)

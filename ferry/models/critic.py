@@ -1,0 +1,46 @@
+"""The value of an action."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from ferry.models.networks import Standardiser, fold_action_map
+
+
+class Critic(nn.Module):
+    """Two action-value networks, evaluated in one batched product. Values are in units of `reward_unit`."""
+
+    reward_unit: Tensor
+
+    def __init__(self, observation_size: int, action_size: int, width: int) -> None:
+        super().__init__()
+        self.sizes = {"observation_size": observation_size, "action_size": action_size, "width": width}
+        self.standardise = Standardiser(observation_size)
+        self.register_buffer("reward_unit", torch.ones(()))
+        self.layers: list[tuple[nn.Parameter, nn.Parameter]] = []
+        for index, (inputs, outputs) in enumerate(pairwise([observation_size + action_size, width, width, 1])):
+            weight, bias = (
+                nn.Parameter(torch.empty(2, rows, outputs).uniform_(-1, 1) / inputs**0.5) for rows in (inputs, 1)
+            )
+            self.register_parameter(f"weight{index}", weight)
+            self.register_parameter(f"bias{index}", bias)
+            self.layers.append((weight, bias))
+
+    def calibrate(self, rewards: Tensor) -> None:
+        """Take a typical reward's size as the unit, so that one set of learning settings suits any reward scale."""
+        size = rewards.square().mean().sqrt()
+        self.reward_unit = torch.where(size > 1e-8, size, 1.0)
+
+    def read_actions_through(self, action_map: nn.Linear) -> None:
+        weight, bias = self.layers[0]
+        fold_action_map(weight.data.mT, bias.data[:, 0], action_map)
+
+    def forward(self, observations: Tensor, actions: Tensor, first_only: bool = False) -> Tensor:
+        """Map (batch, observation_size) and (batch, action_size) in [-1, 1] to (2, batch), or to (1, batch)."""
+        layers = [(weight[:1], bias[:1]) for weight, bias in self.layers] if first_only else self.layers
+        values = torch.cat([self.standardise(observations), actions], dim=1).expand(len(layers[0][0]), -1, -1)
+        for weight, bias in layers[:-1]:
+            values = torch.baddbmm(bias, values, weight).relu_()
+        weight, bias = layers[-1]
+        return (values * weight.view(len(weight), 1, -1)).sum(dim=2) + bias[:, 0]

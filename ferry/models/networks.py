@@ -1,0 +1,79 @@
+"""The pieces that every model is built from."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+
+class Standardiser(nn.Module):
+    """Shifts and scales each column by the mean and deviation of all the rows that it has observed."""
+
+    LIMIT = 20.0
+    """Deviations at which a value is cut off, so that a column that barely moved cannot explode later."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+        self._count = 0
+        self._variance: Tensor | float = 0.0
+
+    @classmethod
+    def of(cls, rows: Tensor) -> "Standardiser":
+        standardiser = cls(rows.shape[1]).to(rows.device)
+        standardiser.observe(rows)
+        return standardiser
+
+    def observe(self, rows: Tensor) -> None:
+        """Take (rows, size) into the statistics."""
+        self._count += len(rows)
+        share = len(rows) / self._count
+        variance, mean = torch.var_mean(rows, dim=0, correction=0)
+        gap = mean - self.mean
+        self._variance = (1 - share) * self._variance + share * variance + share * (1 - share) * gap**2
+        self.mean += share * gap
+        deviation = self._variance.sqrt()
+        self.scale = torch.where(deviation > 1e-6 * self.mean.abs().clamp(min=1), deviation, 1.0)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) / self.scale).clamp(-self.LIMIT, self.LIMIT)
+
+    def restore(self, standardised: Tensor) -> Tensor:
+        return torch.addcmul(self.mean, standardised, self.scale)
+
+
+class Mlp(nn.Module):
+    """Linear layers of the given sizes, with an activation between each two."""
+
+    def __init__(self, sizes: Sequence[int], activation: Callable[[Tensor], Tensor] = torch.relu) -> None:
+        super().__init__()
+        self.activation = activation
+        self.layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes)]
+        for index, layer in enumerate(self.layers):
+            self.add_module(str(index), layer)
+
+    def forward(self, values: Tensor) -> Tensor:
+        for layer in self.layers[:-1]:
+            values = self.activation(layer(values))
+        return self.layers[-1](values)
+
+    def start_at_zero(self) -> None:
+        """Make the output zero for every input, as a residual should start."""
+        for parameter in self.layers[-1].parameters():
+            nn.init.zeros_(parameter)
+
+
+@torch.no_grad()
+def fold_action_map(weight: Tensor, bias: Tensor, action_map: nn.Linear) -> None:
+    """Make a first layer that read (state, u) read (state, a) instead, where u is `action_map(a)`.
+
+    `weight` is (..., outputs, inputs) with the actions last, and `bias` is (..., outputs). Both change in place.
+    """
+    action_weight = weight[..., -action_map.out_features :]
+    bias += action_weight @ action_map.bias
+    action_weight.copy_(action_weight @ action_map.weight)

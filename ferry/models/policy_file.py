@@ -1,0 +1,84 @@
+"""The policy folder: tensors in safetensors, the rest in JSON, so that loading runs no code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from ferry.base.errors import FerryError, explained, require_choice
+from ferry.base.files import atomic_path, format_header, hash_path, read_json, require_format, write_json
+from ferry.data.spaces import Spaces
+from ferry.models.critic import Critic
+from ferry.models.links import LINKS, Chain
+from ferry.models.policy import Policy
+
+FORMAT_VERSION = 1
+HEADER = "policy.json"
+WEIGHTS = "weights.safetensors"
+CRITIC_WEIGHTS = "critic.safetensors"
+
+
+def write_policy(folder: Path, policy: Policy, critic: Critic | None = None) -> None:
+    """Write a new folder. A critic is not needed to act; it gives a later transfer a head start."""
+    kinds = {link_type: kind for kind, link_type in LINKS.items()}
+    with atomic_path(folder) as partial:
+        partial.mkdir()
+        header = format_header("policy", FORMAT_VERSION) | {
+            "spaces": json.loads(policy.spaces.model_dump_json()),
+            "links": [{"kind": kinds[type(link)], "sizes": link.sizes} for link in policy.chain.links],
+            "sha256": _write_weights(partial / WEIGHTS, policy.chain),
+            "notes": policy.notes,
+        }
+        if critic:
+            header["critic"] = {"sizes": critic.sizes, "sha256": _write_weights(partial / CRITIC_WEIGHTS, critic)}
+        write_json(partial / HEADER, header)
+
+
+def read_policy(folder: Path, device: torch.device) -> Policy:
+    with _reading(folder):
+        header = _read_header(folder)
+        with torch.random.fork_rng(devices=[]):
+            links = [LINKS[require_choice("link", link["kind"], LINKS)](**link["sizes"]) for link in header["links"]]
+        chain = Chain(links)
+        _read_weights(folder / WEIGHTS, header["sha256"], chain)
+        return Policy(chain.to(device), Spaces.model_validate(header["spaces"]), header["notes"])
+
+
+def read_critic(folder: Path, device: torch.device) -> Critic | None:
+    """Return the critic that was saved with a policy, if there is one."""
+    with _reading(folder):
+        entry = _read_header(folder).get("critic")
+        if entry is None or not (folder / CRITIC_WEIGHTS).exists():
+            return None
+        critic = Critic(**entry["sizes"])
+        _read_weights(folder / CRITIC_WEIGHTS, entry["sha256"], critic)
+        return critic.to(device)
+
+
+def _reading(folder: Path) -> Any:
+    return explained(f"Cannot read the policy {folder}", "Copy the whole folder again.")
+
+
+def _read_header(folder: Path) -> dict[str, Any]:
+    if not (folder / HEADER).is_file():
+        raise FerryError(
+            f"{folder} is not a ferry policy folder: it has no {HEADER}. Give a run's source/ or translated/ folder."
+        )
+    header = read_json(folder / HEADER)
+    require_format(folder, header, "policy", FORMAT_VERSION)
+    return header
+
+
+def _write_weights(path: Path, module: nn.Module) -> str | None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}
+    path.write_bytes(safetensors.torch.save(tensors))
+    return hash_path(path)
+
+
+def _read_weights(path: Path, expected_hash: str, module: nn.Module) -> None:
+    if hash_path(path) != expected_hash:
+        raise FerryError(f"{path} is missing, cut short or altered. Copy the whole policy folder again.")
+    module.load_state_dict(safetensors.torch.load_file(path))

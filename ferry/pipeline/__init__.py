@@ -1,0 +1,1 @@
+"""Task files, the run folder, and one module for each stage."""

@@ -1,0 +1,1 @@
+"""Statistics, plots, videos and the page."""

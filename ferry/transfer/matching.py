@@ -1,0 +1,101 @@
+"""The action translator H and its inverse P, learned so that an action has the same effect in both domains."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ferry.data.replay import Rows
+from ferry.data.spaces import Spaces
+from ferry.models.dynamics import Dynamics
+from ferry.models.fitting import explained_share, fit
+from ferry.models.links import ActionTranslator
+from ferry.transfer.effort import Effort
+from ferry.transfer.source_models import SourceModels
+
+WIDTH = 128
+LINEAR_STEPS = 400
+RESIDUAL_STEPS = 300
+CYCLE_STEPS = 400
+MATCHING_STEPS = LINEAR_STEPS + RESIDUAL_STEPS + CYCLE_STEPS
+RESIDUAL_PENALTY = 0.1
+RIDGE = 1e-3
+
+
+class Translators(NamedTuple):
+    to_target: ActionTranslator
+    """H: a source action in, the target action out."""
+    to_source: ActionTranslator
+    """P: a target action in, the source action with the same effect out."""
+
+
+def direct_translators(source: Spaces, target: Spaces, models: SourceModels) -> Translators:
+    """Return translators that pass an action on unchanged, in the environments' own units."""
+
+    def unchanged(origin: Spaces, destination: Spaces) -> ActionTranslator:
+        size = origin.action_size
+        translator = ActionTranslator(origin.observation_size, size, size, WIDTH)
+        translator.standardise = copy.deepcopy(models.dynamics.standardise)
+        low, high = (torch.tensor(destination.normalise(np.array(b))) for b in (origin.action_low, origin.action_high))
+        translator.set_linear(torch.diag(high - low) / 2, (high + low) / 2)
+        return translator.to(models.rows.rewards.device)
+
+    return Translators(unchanged(source, target), unchanged(target, source))
+
+
+def dynamics_cycle_loss(dynamics: Dynamics, rows: Rows, source_actions: Tensor) -> Tensor:
+    """Return the scalar gap between what `source_actions` would do in the source and what `rows` did in the target."""
+    return dynamics.loss(rows._replace(actions=source_actions))
+
+
+def action_cycle_loss(translators: Translators, observations: Tensor, source_actions: Tensor) -> Tensor:
+    """Return the scalar squared gap between a source action and its trip through H and back through P."""
+    target_actions, strain = translators.to_target(observations, source_actions)
+    returned = translators.to_source.unbounded(observations, target_actions)
+    return functional.mse_loss(returned, source_actions) + strain.square().mean()
+
+
+def match_effects(start: Translators, rows: Rows, models: SourceModels, effort: Effort) -> Translators:
+    """Learn P from target `rows` by the dynamics cycle, and H from P by the action cycle."""
+    translators = to_target, to_source = copy.deepcopy(start)
+
+    def linear_loss(batch: Rows) -> Tensor:
+        return dynamics_cycle_loss(models.dynamics, batch, to_source.linear(batch.actions))
+
+    def full_loss(batch: Rows) -> Tensor:
+        correction = to_source.correction(batch.observations, batch.actions)
+        cycle = dynamics_cycle_loss(models.dynamics, batch, to_source.linear(batch.actions) + correction)
+        return cycle + RESIDUAL_PENALTY * correction.square().mean()
+
+    def inverse_loss(batch: Rows) -> Tensor:
+        correction = to_target.correction(batch.observations, batch.actions)
+        cycle = action_cycle_loss(translators, batch.observations, batch.actions)
+        return cycle + RESIDUAL_PENALTY * correction.square().mean()
+
+    # The cycle only refines a fair start, and the inverse model gives one however the motors are wired.
+    with torch.no_grad():
+        to_source.set_linear(*_regress(rows.actions, models.inverse(rows.observations, rows.next_observations)))
+    fit(to_source.linear.parameters(), linear_loss, rows, effort.of(LINEAR_STEPS), 1e-2, effort.advance)
+    fit(to_source.residual.parameters(), full_loss, rows, effort.of(RESIDUAL_STEPS), 1e-3, effort.advance)
+    with torch.no_grad():
+        to_target.set_linear(*_regress(to_source.linear(rows.actions), rows.actions))
+    fit(to_target.residual.parameters(), inverse_loss, models.rows, effort.of(CYCLE_STEPS), 1e-3, effort.advance)
+    return translators
+
+
+@torch.no_grad()
+def cycle_fit(to_source: ActionTranslator, rows: Rows, dynamics: Dynamics) -> float:
+    """Return the share of the variance of the target's changes of state that the source explains through P."""
+    predicted = dynamics(rows.observations, to_source.unbounded(rows.observations, rows.actions))
+    return explained_share(predicted, dynamics.change(rows))
+
+
+def _regress(inputs: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the weight (outputs, inputs) and bias of a ridge regression; a dead motor does not make it singular."""
+    centred = inputs - inputs.mean(dim=0)
+    covariance = centred.T @ centred / len(inputs) + RIDGE * torch.eye(inputs.shape[1], device=inputs.device)
+    weight = torch.linalg.solve(covariance, centred.T @ outputs / len(inputs)).T
+    return weight, outputs.mean(dim=0) - weight @ inputs.mean(dim=0)

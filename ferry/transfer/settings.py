@@ -1,0 +1,14 @@
+"""The `[translate]` table."""
+
+from pydantic import Field
+
+from ferry.base.settings import Settings
+
+
+class TranslateSettings(Settings):
+    rounds: int = Field(11, ge=1, le=1000)
+    """The most rounds of learning and then acting in the target."""
+    noise: float = Field(0.15, gt=0, le=1)
+    """Exploration noise in the rounds, as a share of half the action range."""
+    effort: float = Field(1.0, gt=0, le=100)
+    """Multiplies the number of gradient steps."""
