@@ -69,7 +69,9 @@ def _observation_names(env: Any, parts: list[Part]) -> list[str]:
     structure = getattr(core, "observation_structure", {})
     skipped = structure.get("skipped_qpos", 0)
     if model and (structure.get("qpos"), structure.get("qvel")) == (model.nq - skipped, model.nv):
-        joints = _joint_columns(model, _POSITIONS, "position")[skipped:] + _joint_columns(model, _VELOCITIES, "velocity")
+        joints = _joint_columns(model, _POSITIONS, "position")[skipped:] + _joint_columns(
+            model, _VELOCITIES, "velocity"
+        )
         return (joints + names[len(joints) :])[: len(names)]
     return names
 

@@ -36,6 +36,8 @@ class Instance:
         self._name, self._spaces, self._action_shift = name, spaces, action_shift
         self._episode_steps, self._blind = episode_steps, blind
         self._steps = 0
+        self.is_old_style = False
+        """Whether `step` has returned Gym's four values."""
         parameters = inspect.signature(env.reset).parameters
         self._reset_takes_seed = "seed" in parameters or (
             not callable(getattr(env, "seed", None)) and any(p.kind is p.VAR_KEYWORD for p in parameters.values())
@@ -74,7 +76,8 @@ class Instance:
     def _interpret(self, result: tuple[Any, ...]) -> Outcome:
         out_of_time = self._steps >= self._episode_steps
         info = result[-1] if not self._blind and isinstance(result[-1], Mapping) else {}
-        if len(result) == 4:
+        self.is_old_style = len(result) == 4
+        if self.is_old_style:
             observation, reward, done, _ = result
             truncated = bool(done) and bool(info.get("TimeLimit.truncated", out_of_time))
             terminated = bool(done) and not truncated

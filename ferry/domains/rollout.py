@@ -41,7 +41,9 @@ def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Itera
         after, rewards, terminated, truncated, success = domain.step(copies, actions)
         observations[copies], running[copies] = after, ~(terminated | truncated)
         paid = None if domain.blind else rewards
-        yield Step(Transitions(domain.spaces, before, actions, after, paid, terminated, truncated), episodes[copies], success)
+        yield Step(
+            Transitions(domain.spaces, before, actions, after, paid, terminated, truncated), episodes[copies], success
+        )
 
 
 def record(steps: Iterable[Step], limit: int | None = None) -> Transitions:

@@ -1,12 +1,19 @@
 """All that transfer may know of the target."""
 
 from collections.abc import Iterator
-from typing import Self
+from itertools import islice
+from typing import NamedTuple, Self
 
 from ferry.base.errors import FerryError
 from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.rollout import Behaviour, record, rollout
+
+
+class Episode(NamedTuple):
+    transitions: Transitions
+    whole: bool
+    """False if it was cut before the target ended it."""
 
 
 class TargetView:
@@ -31,14 +38,14 @@ class TargetView:
     def remaining(self) -> int:
         return self.budget - self.__spent
 
-    def episode(self, behaviour: Behaviour, limit: int | None = None) -> Transitions:
+    def episode(self, behaviour: Behaviour, limit: int | None = None) -> Episode:
         """Run one episode, cut at `limit` steps or where the budget ends."""
         if self.remaining < 2:
             raise FerryError(f"The budget of {self.budget:,} target steps is spent. Raise target.steps.")
-        steps = min(limit or self.remaining, self.remaining - 1)
-        data = record(rollout(self.__domain, behaviour, [next(self.__starts)]), steps)
-        self.__spent += 1 + len(data)
-        return data
+        allowed = min(limit or self.remaining, self.remaining - 1)
+        steps = list(islice(rollout(self.__domain, behaviour, [next(self.__starts)]), allowed))
+        self.__spent += 1 + len(steps)
+        return Episode(record(steps), whole=bool(steps[-1].transitions.ended[0]))
 
     def __enter__(self) -> Self:
         return self

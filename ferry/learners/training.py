@@ -1,7 +1,6 @@
 """The loop around every learner: progress, periodic evaluation, and keeping the best policy."""
 
 import copy
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -31,7 +30,6 @@ class Checkpoint(NamedTuple):
 @dataclass(frozen=True)
 class CurvePoint:
     steps: int
-    seconds: float
     mean_return: float
     success_rate: float | None
 
@@ -47,15 +45,13 @@ def train(learning: Iterator[Checkpoint], steps: int, domain: Domain, seed: int)
     evaluations = min(EVALUATIONS, max(steps // STEPS_PER_EVALUATION, 2))
     curve: list[CurvePoint] = []
     finalists: list[tuple[float, Checkpoint]] = []
-    start = time.perf_counter()
     with progress_bar("train-source", steps, "step") as bar:
         for checkpoint in learning:
             bar.update(min(checkpoint.steps, steps) - bar.n)
             if checkpoint.steps * evaluations < (len(curve) + 1) * steps:
                 continue
             scores = evaluate(checkpoint, STEPS_PER_EVALUATION, f"curve {len(curve)}")
-            seconds = round(time.perf_counter() - start, 1)
-            curve.append(CurvePoint(checkpoint.steps, seconds, scores.mean_return, scores.success_rate))
+            curve.append(CurvePoint(checkpoint.steps, scores.mean_return, scores.success_rate))
             bar.set_postfix_str(str(scores), refresh=False)
             finalists.append((scores.mean_return, copy.deepcopy(checkpoint)))
             finalists = sorted(finalists, key=lambda entry: entry[0])[-FINALISTS:]

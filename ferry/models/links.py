@@ -16,7 +16,7 @@ class Link(nn.Module):
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
         """Turn the previous link's `signal` (for the first link, the observations) into the next.
 
-        Also returns the strain, shaped like the output: training keeps it small so that actions do not saturate.
+        Also returns the strain, (batch, any), which training keeps small so that actions do not drift to extremes.
         """
         raise NotImplementedError
 
@@ -68,11 +68,11 @@ class ActionTranslator(Link):
         return self.linear(actions) + self.correction(observations, actions)
 
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
-        wanted = self.unbounded(observations, signal)
-        fixed = wanted.detach()
-        bounded = fixed.clamp(-1, 1)
-        # The gradient passes straight through the bound, so a saturated action can still be pulled back in.
-        return bounded + (wanted - fixed), wanted - bounded
+        correction = self.correction(observations, signal)
+        wanted = self.linear(signal) + correction
+        bounded = wanted.clamp(-1, 1)
+        # No gradient passes the bound, so the overshoot is what draws a saturated action back in.
+        return bounded, torch.cat([correction, wanted - bounded], dim=1)
 
 
 LINKS: dict[str, type[Link]] = {"actor": Actor, "action-translator": ActionTranslator}

@@ -3,7 +3,6 @@
 import copy
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -13,10 +12,10 @@ from ferry.data.spaces import Spaces
 from ferry.models.dynamics import Dynamics
 from ferry.models.fitting import explained_share, fit
 from ferry.models.links import ActionTranslator
+from ferry.transfer.direct import unchanged_actions
 from ferry.transfer.effort import Effort
 from ferry.transfer.source_models import SourceModels
 
-WIDTH = 128
 LINEAR_STEPS = 400
 RESIDUAL_STEPS = 300
 CYCLE_STEPS = 400
@@ -34,16 +33,10 @@ class Translators(NamedTuple):
 
 def direct_translators(source: Spaces, target: Spaces, models: SourceModels) -> Translators:
     """Return translators that pass an action on unchanged, in the environments' own units."""
-
-    def unchanged(origin: Spaces, destination: Spaces) -> ActionTranslator:
-        size = origin.action_size
-        translator = ActionTranslator(origin.observation_size, size, size, WIDTH)
-        translator.standardise = copy.deepcopy(models.dynamics.standardise)
-        low, high = (torch.tensor(destination.normalise(np.array(b))) for b in (origin.action_low, origin.action_high))
-        translator.set_linear(torch.diag(high - low) / 2, (high + low) / 2)
-        return translator.to(models.rows.rewards.device)
-
-    return Translators(unchanged(source, target), unchanged(target, source))
+    translators = Translators(unchanged_actions(source, target), unchanged_actions(target, source))
+    for translator in translators:
+        translator.to(models.rows.rewards.device).standardise = models.dynamics.standardise
+    return translators
 
 
 def dynamics_cycle_loss(dynamics: Dynamics, rows: Rows, source_actions: Tensor) -> Tensor:
@@ -55,7 +48,7 @@ def action_cycle_loss(translators: Translators, observations: Tensor, source_act
     """Return the scalar squared gap between a source action and its trip through H and back through P."""
     target_actions, strain = translators.to_target(observations, source_actions)
     returned = translators.to_source.unbounded(observations, target_actions)
-    return functional.mse_loss(returned, source_actions) + strain.square().mean()
+    return functional.mse_loss(returned, source_actions) + RESIDUAL_PENALTY * strain.square().mean()
 
 
 def match_effects(start: Translators, rows: Rows, models: SourceModels, effort: Effort) -> Translators:
@@ -71,9 +64,7 @@ def match_effects(start: Translators, rows: Rows, models: SourceModels, effort: 
         return cycle + RESIDUAL_PENALTY * correction.square().mean()
 
     def inverse_loss(batch: Rows) -> Tensor:
-        correction = to_target.correction(batch.observations, batch.actions)
-        cycle = action_cycle_loss(translators, batch.observations, batch.actions)
-        return cycle + RESIDUAL_PENALTY * correction.square().mean()
+        return action_cycle_loss(translators, batch.observations, batch.actions)
 
     # The cycle only refines a fair start, and the inverse model gives one however the motors are wired.
     with torch.no_grad():

@@ -15,7 +15,7 @@ from ferry.transfer.matching import Translators
 from ferry.transfer.source_models import SourceModels
 
 MODEL_STEPS = 800
-MODEL_RATE = 1e-3
+MODEL_RATE = 5e-4
 WARM_UP_BURSTS = 8
 ROUND_BURSTS = 28
 BURST_UPDATES = 125
@@ -27,7 +27,8 @@ IMAGINED_NOISE = 0.2
 ACTOR_RATE = 3e-4
 CRITIC_RATE = 1e-3
 AVERAGING = 0.15
-PENALTY = 0.01
+PENALTY = 1.0
+SOURCE_START_SHARE = 0.5
 
 
 class Refinement:
@@ -67,7 +68,11 @@ class Refinement:
 
     def _burst(self, rows: Rows, real: Replay, move_actor: bool) -> None:
         imagined_rows = BURST_UPDATES * (BATCH_SIZE - REAL_ROWS_PER_BATCH)
-        imagined = self._imagine(rows.draw(imagined_rows // IMAGINED_STEPS))
+        starts = imagined_rows // IMAGINED_STEPS
+        borrowed = int(SOURCE_START_SHARE * starts)
+        imagined = self._imagine(
+            torch.cat([rows.draw(starts - borrowed).observations, self._models.rows.draw(borrowed).observations])
+        )
         samples = [
             real.sample(BURST_UPDATES * REAL_ROWS_PER_BATCH, self._discount, RETURN_STEPS),
             imagined.sample(imagined_rows, self._discount, RETURN_STEPS),
@@ -76,15 +81,15 @@ class Refinement:
         self._effort.advance(BURST_UPDATES)
 
     @torch.no_grad()
-    def _imagine(self, starts: Rows) -> Replay:
+    def _imagine(self, starts: torch.Tensor) -> Replay:
         """Roll the noisy policy through the model from states that the target really visited."""
-        replay = Replay(IMAGINED_STEPS * starts.size, lanes=starts.size)
-        states = starts.observations
+        replay = Replay(IMAGINED_STEPS * len(starts), lanes=len(starts))
+        states = starts
         for _ in range(IMAGINED_STEPS):
             actions, _ = self._actor(states)
             actions = (actions + IMAGINED_NOISE * torch.randn_like(actions)).clamp(-1, 1)
             next_states = self.dynamics.next_states(states, actions)
             rewards, terminated = self._models.reward(states, next_states)
             replay.add(Rows(states, actions, next_states, rewards, terminated, terminated))
-            states = torch.where(terminated[:, None] > 0, starts.observations, next_states)
+            states = torch.where(terminated[:, None] > 0, starts, next_states)
         return replay

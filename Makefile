@@ -1,0 +1,33 @@
+TASK ?= sawyer-push
+SEED ?= 0
+PYTHON ?= python3
+VENV ?= .venv
+
+BIN := $(VENV)/bin
+READY := $(VENV)/installed
+READY_FOR_TESTS := $(VENV)/installed-dev
+
+.PHONY: demo train-source collect-data translate evaluate test lint
+
+demo: $(READY)
+	$(BIN)/ferry run "$(TASK)" --seed $(SEED) $(ARGS)
+
+train-source collect-data translate evaluate: $(READY)
+	$(BIN)/ferry $@ "$(TASK)" --seed $(SEED) $(ARGS)
+
+test: $(READY_FOR_TESTS)
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+lint: $(READY_FOR_TESTS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable .
+	touch $@
+
+$(READY_FOR_TESTS): $(READY)
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Drawing MuJoCo scenes, with OpenGL or without it."""

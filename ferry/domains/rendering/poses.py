@@ -1,0 +1,25 @@
+"""Where a MuJoCo scene's parts are, which is all that it takes to draw it."""
+
+import mujoco
+import numpy as np
+
+
+def read_pose(data: mujoco.MjData) -> np.ndarray:
+    """Return joint positions and then mocap frames, as (nq + 7 * nmocap,)."""
+    return np.concatenate([data.qpos, data.mocap_pos.ravel(), data.mocap_quat.ravel()])
+
+
+def set_pose(model: mujoco.MjModel, data: mujoco.MjData, pose: np.ndarray) -> None:
+    data.qpos[:], data.mocap_pos.flat, data.mocap_quat.flat = np.split(pose, [model.nq, model.nq + 3 * model.nmocap])
+    mujoco.mj_fwdPosition(model, data)
+
+
+def resample(model: mujoco.MjModel, poses: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Return the poses at fractional `positions` along `poses`, turning rotations the short way round."""
+    earlier = positions.astype(int).clip(max=len(poses) - 1)
+    later = (earlier + 1).clip(max=len(poses) - 1)
+    blended, velocity = poses[earlier], np.zeros(model.nv)
+    for pose, next_pose, share in zip(blended, poses[later], positions - earlier, strict=True):
+        mujoco.mj_differentiatePos(model, velocity, 1, pose[: model.nq], next_pose[: model.nq])
+        mujoco.mj_integratePos(model, pose[: model.nq], velocity, share)
+    return blended

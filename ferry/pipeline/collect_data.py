@@ -1,0 +1,80 @@
+"""Stage 2: record source transitions, and the first target transitions."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ferry.base.console import progress_bar
+from ferry.base.errors import FerryError
+from ferry.base.randomness import seed_stream, stream
+from ferry.data.store import write_dataset
+from ferry.data.transitions import Transitions, concatenate
+from ferry.domains.domain import Domain
+from ferry.domains.rollout import Behaviour, Step, record, rollout
+from ferry.learners.exploration import greedy, noisy, uniform
+from ferry.models.policy import Policy
+from ferry.pipeline.run import COPIES, Run
+from ferry.pipeline.task import CollectSettings
+from ferry.transfer.direct import direct_policy
+
+FIRST_SHARE = 0.1
+TARGET_NOISE = 0.15
+# From nearly clean to nearly random, so that the models also know the states that a shifted policy blunders into.
+SOURCE_NOISE = np.geomspace(0.05, 1.2, COPIES)
+
+
+def settings(run: Run, options: Mapping[str, Any]) -> CollectSettings:
+    chosen = run.task.settings.collect.with_options(
+        **{name: options.get(name) for name in CollectSettings.model_fields}
+    )
+    budget = run.task.settings.target.steps
+    if chosen.target_transitions and chosen.target_transitions >= budget:
+        raise FerryError(
+            f"{chosen.target_transitions:,} target transitions and their resets do not fit in the budget of "
+            f"{budget:,} steps. Ask for fewer, or raise target.steps."
+        )
+    return chosen
+
+
+def inputs(run: Run) -> dict[str, Any]:
+    return {"target": run.target_fingerprint, "budget": run.task.settings.target.steps}
+
+
+def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]:
+    policy, generator = run.policy("source"), stream(run.seed, "collection noise")
+    wanted = settings.target_transitions or int(FIRST_SHARE * run.task.settings.target.steps)
+
+    def behaviour(policy: Policy, noise: np.ndarray) -> Behaviour:
+        if settings.policy == "random":
+            return uniform(policy.spaces, generator)
+        return greedy(policy) if settings.policy == "trained" else noisy(policy, noise, generator)
+
+    with progress_bar("collect-data", settings.source_transitions + wanted, "step") as bar:
+        with Domain(run.source, COPIES) as domain:
+            steps = rollout(domain, behaviour(policy, SOURCE_NOISE), seed_stream(run.seed, "collection"))
+            source = record(_counted(steps, bar, settings.source_transitions), settings.source_transitions)
+        with run.target_view("collect-data") as view:
+            acting = behaviour(direct_policy(policy, view.spaces), np.array([TARGET_NOISE]))
+            episodes: list[Transitions] = []
+            while (missing := wanted - sum(map(len, episodes))) and view.remaining > 1:
+                episodes.append(view.episode(acting, missing).transitions)
+                bar.update(len(episodes[-1]))
+    target = concatenate(episodes)
+    for name, data, recipe in (("source", source, run.source), ("target", target, run.target)):
+        origin = f"{name} {recipe.settings.env}, {settings.policy} policy, seed {run.seed}"
+        write_dataset(folder / "data" / f"{name}.h5", replace(data, origin=origin))
+    return {"source_transitions": len(source), "target_transitions": len(target), "target_steps": view.spent}
+
+
+def describe(results: dict[str, Any]) -> str:
+    return f"{results['source_transitions']:,} source and {results['target_transitions']:,} target transitions."
+
+
+def _counted(steps: Iterable[Step], bar: tqdm, limit: int) -> Iterator[Step]:
+    for step in steps:
+        bar.update(min(len(step.episodes), limit - bar.n))
+        yield step

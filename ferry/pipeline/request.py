@@ -1,0 +1,38 @@
+"""What every stage command is told."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from ferry.base.errors import FerryError
+
+
+@dataclass(frozen=True)
+class Request:
+    task: tyro.conf.Positional[str]
+    """A built-in task (see `ferry tasks`), or the path of a TOML file."""
+    out: Path | None = None
+    """The run folder. By default, runs/<task>/seed-<n>."""
+    seed: int = 0
+    """The same seed repeats a run exactly on the same CPU."""
+    device: str = "cpu"
+    """Where networks train: cpu, cuda or cuda:N."""
+    overwrite: bool = False
+    """Use a folder that holds another run. That run's results move to replaced/."""
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise FerryError(f"--seed is {self.seed}. Give 0 or more.")
+
+    def folder(self, task_name: str) -> Path:
+        return self.out.expanduser() if self.out else Path("runs") / task_name / f"seed-{self.seed}"
+
+    def command(self, stage: str) -> str:
+        """Return the command line that runs `stage` on this same run."""
+        words = ["ferry", stage, self.task]
+        for name in ("out", "seed", "device"):
+            if getattr(self, name) != getattr(Request, name):
+                words += [f"--{name}", str(getattr(self, name))]
+        return shlex.join(words)

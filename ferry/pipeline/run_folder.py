@@ -1,0 +1,129 @@
+"""The run folder: whose it is, what each stage left in it, and replacing that without losing it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ferry.base.errors import FerryError
+from ferry.base.files import (
+    PARTIAL_PREFIX,
+    format_header,
+    hash_path,
+    hash_value,
+    read_json,
+    remove,
+    require_format,
+    write_json,
+)
+from ferry.pipeline.catalogue import built_in_tasks
+from ferry.pipeline.task import Task
+
+FORMAT_VERSION = 1
+REPORT = "report.json"
+OUTPUTS = {
+    "train-source": ("source",),
+    "collect-data": ("data/source.h5", "data/target.h5"),
+    "translate": ("translated", "data/rounds.h5"),
+    "evaluate": ("report.html", "videos"),
+}
+STAGE_NAMES = tuple(OUTPUTS)
+
+
+class RunFolder:
+    """A stage counts as finished only once its record, `stages/<stage>.json`, is there and matches its outputs."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextmanager
+    def claimed(self, task: Task, seed: int, overwrite: bool) -> Iterator[None]:
+        """Hold the folder for one task and seed, keeping other commands out."""
+        if self.path.exists() and not self.path.is_dir():
+            raise FerryError(f"{self.path} is a file. Give --out a folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise FerryError(f"Another ferry command is using {self.path}. Wait, or choose another --out.") from None
+        with lock:
+            self._take_over(task, seed, overwrite)
+            for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
+                remove(leftover)
+            yield
+
+    def record(self, stage: str) -> dict[str, Any] | None:
+        path = self.path / _record_name(stage)
+        return read_json(path) if path.exists() else None
+
+    def is_intact(self, record: dict[str, Any]) -> bool:
+        return all(hash_path(self.path / name) == digest for name, digest in record["outputs"].items())
+
+    def commit(self, stage: str, scratch: Path, record: dict[str, Any]) -> Path | None:
+        """Move a stage's outputs in from `scratch`. Return where the results that they replace went, if any did."""
+        outputs = {name: hash_path(scratch / name) for name in OUTPUTS[stage]}
+        previous, index = self.record(stage), STAGE_NAMES.index(stage)
+        unchanged = previous is not None and previous["outputs"] == outputs
+        kept_at = self._set_aside(STAGE_NAMES[index : index + 1] if unchanged else STAGE_NAMES[index:])
+        for name in outputs:
+            if (scratch / name).exists():
+                _move(scratch / name, self.path / name)
+        write_json(self.path / _record_name(stage), record | {"outputs": outputs})
+        return kept_at
+
+    def _take_over(self, task: Task, seed: int, overwrite: bool) -> None:
+        is_built_in = task.path in built_in_tasks().values()
+        identity = format_header("run", FORMAT_VERSION) | {
+            "task": task.name,
+            "task_file": task.name if is_built_in else os.path.relpath(task.path, self.path.resolve()),
+            "task_hash": hash_value(task.settings.model_dump(mode="json")),
+            "seed": seed,
+        }
+        header_path = self.path / "run.json"
+        found = _present(self.path, [REPORT, *(name for stage in STAGE_NAMES for name in _files_of(stage))])
+        header = read_json(header_path) if header_path.exists() else None
+        if header is None:
+            obstacle = f"{found[0]}, which is from no ferry run" if found else None
+        else:
+            require_format(header_path, header, "run", FORMAT_VERSION)
+            # An edited task file is still the same run, and so is a moved one.
+            same_task = any(header[key] == identity[key] for key in ("task_file", "task_hash"))
+            is_ours = (same_task and header["seed"] == seed) or not found
+            obstacle = None if is_ours else f"another run (task {header['task_file']}, seed {header['seed']})"
+        if obstacle and not overwrite:
+            raise FerryError(f"{self.path} holds {obstacle}. Choose another --out, or pass --overwrite.")
+        if obstacle:
+            self._set_aside(STAGE_NAMES)
+        if header != identity:
+            write_json(header_path, identity)
+
+    def _set_aside(self, stages: tuple[str, ...]) -> Path | None:
+        """Move results into replaced/. The last stage's go first, so no record ever outlives what it was made from."""
+        names = _present(self.path, [name for stage in reversed(stages) for name in _files_of(stage)])
+        if not names:
+            return None
+        earlier = [int(path.name) for path in (self.path / "replaced").glob("*") if path.name.isdecimal()]
+        shelf = self.path / "replaced" / str(max(earlier, default=0) + 1)
+        for name in _present(self.path, [REPORT]) + names:
+            _move(self.path / name, shelf / name)
+        return shelf
+
+
+def _record_name(stage: str) -> str:
+    return f"stages/{stage}.json"
+
+
+def _files_of(stage: str) -> list[str]:
+    return [_record_name(stage), *OUTPUTS[stage]]
+
+
+def _present(folder: Path, names: list[str]) -> list[str]:
+    return [name for name in names if (folder / name).exists()]
+
+
+def _move(origin: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    origin.replace(destination)

@@ -1,0 +1,118 @@
+"""Running stages in order, and never from or onto a stale result."""
+
+import time
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Protocol
+
+from ferry.base.console import say
+from ferry.base.errors import FerryError
+from ferry.base.files import scratch_path, write_json
+from ferry.models.compute import choose_device, repeatable
+from ferry.pipeline import collect_data, evaluate, train_source, translate
+from ferry.pipeline.request import Request
+from ferry.pipeline.run import Run
+from ferry.pipeline.run_folder import OUTPUTS, REPORT, STAGE_NAMES, RunFolder
+from ferry.pipeline.task import Task
+from ferry.report.summary import summary
+
+LIBRARIES = ("policy-ferry", "torch", "mujoco", "gymnasium", "numpy")
+
+
+class Stage(Protocol):
+    """What each stage's module provides."""
+
+    def settings(self, run: Run, options: Mapping[str, Any]) -> Any:
+        """Return the stage's table from the task file, with command-line options laid over it and checked."""
+
+    def inputs(self, run: Run) -> dict[str, Any]:
+        """Return whatever else its result depends on, apart from earlier stages' outputs."""
+
+    def produce(self, run: Run, settings: Any, folder: Path) -> dict[str, Any]:
+        """Write the stage's outputs into `folder`, and return its results as JSON values."""
+
+    def describe(self, results: dict[str, Any]) -> str:
+        """Say what came of it."""
+
+
+STAGES: dict[str, Stage] = dict(zip(STAGE_NAMES, (train_source, collect_data, translate, evaluate), strict=True))
+
+
+def execute(request: Request, task: Task, names: Sequence[str], options: Mapping[str, Any]) -> Path:
+    """Run the stages `names`, skipping those that are up to date. Return the run folder."""
+    run = Run(task, request.seed, RunFolder(request.folder(task.name)), choose_device(request.device))
+    run.require_matching_domains()
+    settings = {name: STAGES[name].settings(run, options) for name in names}
+    for earlier in STAGE_NAMES[: STAGE_NAMES.index(names[0])]:
+        if run.folder.record(earlier) is None:
+            raise _too_early(request, names[0], earlier, f"has not run in {run.folder.path}")
+    with run.folder.claimed(task, request.seed, request.overwrite):
+        for name in names:
+            _execute_stage(request, run, name, settings[name])
+    later = STAGE_NAMES[STAGE_NAMES.index(names[-1]) + 1 :]
+    say(f"Next: {request.command(later[0])}" if later else f"Next: open {run.folder.path / 'report.html'}")
+    return run.folder.path
+
+
+def _execute_stage(request: Request, run: Run, name: str, settings: Any) -> None:
+    for earlier in STAGE_NAMES[: STAGE_NAMES.index(name)]:
+        if reason := _why_stale(run, earlier):
+            raise _too_early(request, name, earlier, reason)
+    stage, previous, used = STAGES[name], run.folder.record(name), settings.model_dump(mode="json")
+    if previous and previous["settings"] == used and not _why_stale(run, name):
+        say(f"{name}: up to date, skipped. {stage.describe(previous['results'])}")
+    else:
+        start = time.perf_counter()
+        record = {
+            "settings": used,
+            "inputs": _inputs(run, name),
+            "versions": {name: version(name) for name in LIBRARIES},
+        }
+        with scratch_path(run.folder.path) as scratch, repeatable(run.seed, name):
+            scratch.mkdir()
+            results = stage.produce(run, settings, scratch)
+            seconds = round(time.perf_counter() - start, 1)
+            record |= {"device": str(run.device), "seconds": seconds, "results": results}
+            kept_at = run.folder.commit(name, scratch, record)
+        say(f"{name}: done in {seconds:.0f} s. {stage.describe(results)}")
+        for output in (*OUTPUTS[name], *([REPORT] if name in ("translate", "evaluate") else [])):
+            if (run.folder.path / output).exists() or output == REPORT:
+                say(f"  wrote {run.folder.path / output}")
+        if kept_at:
+            say(f"  moved the results that this replaces to {kept_at}")
+    _refresh_report(run)
+
+
+def _inputs(run: Run, name: str) -> dict[str, Any]:
+    """Describe a stage as the task file has it, so that one-off options do not make it look stale to later stages."""
+    stage, earlier = STAGES[name], map(run.folder.record, STAGE_NAMES[: STAGE_NAMES.index(name)])
+    return stage.inputs(run) | {
+        "seed": run.seed,
+        "task_file": stage.settings(run, {}).model_dump(mode="json"),
+        "earlier_outputs": {path: digest for record in earlier if record for path, digest in record["outputs"].items()},
+    }
+
+
+def _why_stale(run: Run, name: str) -> str | None:
+    record = run.folder.record(name)
+    if record is None:
+        return f"has not run in {run.folder.path}"
+    changed = [key.replace("_", " ") for key, value in _inputs(run, name).items() if record["inputs"].get(key) != value]
+    if changed:
+        return f"is out of date (changed since it ran: {', '.join(changed)})"
+    return None if run.folder.is_intact(record) else "has outputs that were changed or deleted"
+
+
+def _too_early(request: Request, name: str, earlier: str, reason: str) -> FerryError:
+    return FerryError(
+        f"{name} needs {earlier}, which {reason}. The stages are, in order: {', '.join(STAGE_NAMES)}.\n"
+        f"Run `{request.command(earlier)}`, or `{request.command('run')}` for all that is missing."
+    )
+
+
+def _refresh_report(run: Run) -> None:
+    translated, evaluated = run.folder.record("translate"), run.folder.record("evaluate")
+    if translated:
+        content = summary(run.task.name, run.seed, translated["results"], evaluated and evaluated["results"])
+        write_json(run.folder.path / REPORT, content)

@@ -1,0 +1,84 @@
+"""The task file."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from ferry.base.errors import FerryError
+from ferry.base.settings import Settings
+from ferry.domains.settings import EnvironmentSettings, Shift
+from ferry.learners.settings import LearnerSettings
+from ferry.pipeline.catalogue import find_task
+from ferry.transfer.settings import TranslateSettings
+
+LARGEST_FILE_BYTES = 1_000_000
+_any_case = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
+
+
+class SourceSettings(EnvironmentSettings):
+    learner: Annotated[str, _any_case] = "td3"
+    steps: int = Field(400_000, ge=100, le=1_000_000_000)
+    policy: str | None = None
+    settings: LearnerSettings = LearnerSettings()
+
+
+class TargetSettings(EnvironmentSettings):
+    hardware: bool | None = None
+    steps: int = Field(20_000, ge=100, le=10_000_000)
+    shift: Shift = Shift()
+
+    @model_validator(mode="after")
+    def _is_a_simulation(self) -> Self:
+        if self.hardware:
+            raise ValueError("hardware = true is not supported: ferry has no safety limits for a real machine yet.")
+        if self.hardware is None and self.is_factory:
+            raise ValueError(
+                f"ferry cannot see whether {self.env} moves a real machine. If it does not, add hardware = false."
+            )
+        return self
+
+
+class CollectSettings(Settings):
+    source_transitions: int = Field(100_000, ge=100, le=10_000_000)
+    target_transitions: int | None = Field(None, ge=2)
+    policy: Annotated[Literal["noisy", "trained", "random"], _any_case] = "noisy"
+
+
+class EvaluateSettings(Settings):
+    episodes: int = Field(50, ge=2, le=100_000)
+    videos: int = Field(3, ge=0, le=3)
+    camera: str | None = None
+
+
+class TaskSettings(Settings):
+    description: str = ""
+    source: SourceSettings
+    target: TargetSettings
+    collect: CollectSettings = CollectSettings()
+    translate: TranslateSettings = TranslateSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
+
+
+@dataclass(frozen=True)
+class Task:
+    path: Path
+    settings: TaskSettings
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+
+def load_task(name: str) -> Task:
+    """Read a built-in task by its name, or a TOML file by its path."""
+    path = find_task(name)
+    if path.stat().st_size > LARGEST_FILE_BYTES:
+        raise FerryError(f"{path} is over {LARGEST_FILE_BYTES:,} bytes, too large for a task file. Check the path.")
+    try:
+        content = tomllib.loads(path.read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise FerryError(f"{path} is not valid TOML in UTF-8: {error}. Mend it and run again.") from None
+    return Task(path, TaskSettings.parse(content, str(path)))

@@ -1,0 +1,104 @@
+"""Scoring a policy while keeping what it takes to show any of its episodes."""
+
+import inspect
+import math
+import pkgutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import mujoco
+import numpy as np
+
+from ferry.base.errors import FerryError, explained
+from ferry.domains.domain import Domain, Recipe
+from ferry.domains.loading import mujoco_data, mujoco_model
+from ferry.domains.rendering.film import RAYS, best_renderer, film
+from ferry.domains.rendering.poses import read_pose, resample
+from ferry.domains.rollout import Scores, Step, rollout, tally
+from ferry.learners.exploration import greedy
+from ferry.models.policy import Policy
+
+COPIES = 25
+FRAME_RATE = 20
+PANEL_PIXELS = 500
+RAY_PIXELS = 200
+RAY_SECONDS = 10.5
+LONGEST_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Performance:
+    """One policy's evaluation episodes in one domain."""
+
+    recipe: Recipe
+    policy: Policy
+    seeds: list[int]
+    scores: Scores
+    lengths: np.ndarray
+    period: float
+    """Seconds a step."""
+    model: mujoco.MjModel | None
+    poses: list[list[np.ndarray]]
+    """For each episode in a MuJoCo domain, the pose before each step."""
+
+    @property
+    def drawn_by_rays(self) -> bool:
+        return self.model is not None and best_renderer() == RAYS
+
+    def frame_steps(self, episode: int) -> np.ndarray:
+        """Return the fractional step that each frame shows, in real time."""
+        seconds = min(self.lengths[episode] * self.period, RAY_SECONDS if self.drawn_by_rays else LONGEST_SECONDS)
+        return np.arange(max(math.ceil(round(seconds * FRAME_RATE, 6)), 1)) / (FRAME_RATE * self.period)
+
+    def frames(self, episode: int, camera: str | None) -> Iterator[np.ndarray]:
+        """Yield one (height, width, 3) uint8 frame for each of `frame_steps`."""
+        steps = self.frame_steps(episode)
+        if self.model is None:
+            return self._own_frames(episode, (steps + 1e-6).astype(int))
+        poses = resample(self.model, np.array(self.poses[episode]), steps)
+        return film(self.model, poses, camera, RAY_PIXELS if self.drawn_by_rays else PANEL_PIXELS, best_renderer())
+
+    def _own_frames(self, episode: int, steps: np.ndarray) -> Iterator[np.ndarray]:
+        """Run the episode again from its seed, and let the environment draw it."""
+        settings = self.recipe.settings
+        takes_mode = (
+            not settings.is_factory or "render_mode" in inspect.signature(pkgutil.resolve_name(settings.env)).parameters
+        )
+        with (
+            explained(f"{settings.env} cannot render", "Give it an rgb_array render mode, and what that needs."),
+            Domain(self.recipe, **({"render_mode": "rgb_array"} if takes_mode else {})) as domain,
+        ):
+            replay = rollout(domain, greedy(self.policy), [self.seeds[episode]])
+            for step, _ in enumerate(islice(replay, steps[-1] + 1)):
+                if repeats := np.count_nonzero(steps == step):
+                    frame = domain.instances[0].env.render()
+                    if not (isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.ndim in (2, 3)):
+                        raise FerryError(f"{settings.env} does not render to an image.")
+                    yield from [frame] * repeats
+
+
+def perform(recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[[int], object]) -> Performance:
+    """Run one episode for each seed. `advance` counts finished episodes."""
+    poses: list[list[np.ndarray]] = [[] for _ in seeds]
+    lengths = np.zeros(len(seeds), int)
+    with Domain(recipe, min(COPIES, len(seeds))) as domain:
+        envs = [instance.env for instance in domain.instances]
+        model = mujoco_model(envs[0]) if mujoco_data(envs[0]) else None
+        latest: list[np.ndarray] = []
+
+        def behave(observations: np.ndarray, copies: np.ndarray) -> np.ndarray:
+            latest[:] = [read_pose(mujoco_data(envs[index])) for index in copies] if model else []
+            return policy.act(observations)
+
+        def watched() -> Iterator[Step]:
+            for step in rollout(domain, behave, seeds):
+                for episode, pose in zip(step.episodes, latest, strict=False):
+                    poses[episode].append(pose)
+                lengths[step.episodes] += 1
+                advance(int(step.transitions.ended.sum()))
+                yield step
+
+        scores = tally(watched(), len(seeds))
+        period = domain.spaces.control_period or 1 / (getattr(envs[0], "metadata", {}).get("render_fps") or FRAME_RATE)
+    return Performance(recipe, policy, seeds, scores, lengths, period, model, poses)

@@ -1,0 +1,28 @@
+"""report.html: one page that needs no network."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ferry.base.files import write_text
+from ferry.report import plots
+from ferry.report.summary import number, return_text, success_text
+
+
+def write_page(path: Path, report: dict[str, Any], description: str, source: dict[str, Any]) -> None:
+    """Write the page from the content of report.json and the results of train-source."""
+    curves = [
+        (plots.episode_returns(report["returns"]), "Every evaluation episode."),
+        (
+            plots.transfer_curve(report["trials"], source["source_return"]),
+            "Each target episode of translate, scored by the source's reward model.",
+        ),
+    ]
+    if source["curve"]:
+        curves.append((plots.learning_curve(source["curve"]), "Training the source policy. The best point was kept."))
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("ferry.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters.update(number=number, return_text=return_text, success_text=success_text)
+    write_text(path, templates.get_template("page.html").render(report, description=description, curves=curves))

@@ -1,0 +1,67 @@
+"""The report's curves, as images that go inside the page."""
+
+import base64
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+COLOURS = {"source": "#5b6470", "direct": "#d9822b", "translated": "#1f6fc5"}
+
+
+def learning_curve(curve: list[dict[str, Any]]) -> str:
+    axes = _axes("source steps", "return")
+    steps = [point["steps"] for point in curve]
+    lines = axes.plot(steps, [point["mean_return"] for point in curve], ".-", color=COLOURS["source"], label="return")
+    if curve[0]["success_rate"] is not None:
+        twin = axes.twinx()
+        rates = [point["success_rate"] for point in curve]
+        lines += twin.plot(steps, rates, ".:", color="#2e9158", label="success")
+        twin.set_ylim(-0.03, 1.03)
+        twin.yaxis.set_major_formatter(PercentFormatter(1))
+        twin.legend(handles=lines, frameon=False, loc="lower right")
+    return _as_address(axes)
+
+
+def transfer_curve(trials: list[dict[str, Any]], source_return: float) -> str:
+    axes = _axes("target steps used", "predicted return")
+    axes.axhline(source_return, color=COLOURS["source"], linestyle="--", linewidth=1, label="source")
+    for label, is_direct, noisy in (("direct", True, False), ("exploring", False, True), ("finalists", False, False)):
+        shown = [t for t in trials if (t["candidate"] == "direct") == is_direct and t["noisy"] == noisy]
+        axes.plot(
+            [trial["target_steps"] for trial in shown],
+            [trial["translated_return"] for trial in shown],
+            "o",
+            color=COLOURS["direct" if is_direct else "translated"],
+            markerfacecolor="none" if noisy else None,
+            markersize=4,
+            label=label,
+        )
+    axes.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1, handletextpad=0.3)
+    return _as_address(axes)
+
+
+def episode_returns(returns: dict[str, list[float]]) -> str:
+    axes = _axes("episodes, from worst to best", "measured return")
+    for name, values in returns.items():
+        axes.plot(np.arange(1, len(values) + 1), sorted(values), ".-", color=COLOURS[name], label=name)
+    axes.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return _as_address(axes)
+
+
+def _axes(x_label: str, y_label: str) -> Axes:
+    axes = Figure(figsize=(4.8, 3.2), layout="constrained").subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _as_address(axes: Axes) -> str:
+    figure, image = axes.get_figure(root=True), io.BytesIO()
+    assert figure is not None
+    figure.savefig(image, format="png", dpi=160)
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

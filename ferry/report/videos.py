@@ -1,0 +1,81 @@
+"""The three policies side by side, from the same start."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+from tqdm import tqdm
+
+from ferry.base.console import progress_bar
+from ferry.base.errors import FerryError
+from ferry.report.encoding import write_video
+from ferry.report.footage import FRAME_RATE, PANEL_PIXELS, RAY_SECONDS, Performance
+from ferry.report.summary import number
+
+CAPTION_PIXELS = 56
+BACKGROUND = (24, 28, 34)
+TITLES = {
+    "source": "Source policy in the source",
+    "direct": "Direct: the same policy in the target",
+    "translated": "Translated policy in the target",
+}
+PICKS = {0: (), 1: ("median",), 2: ("worst", "best"), 3: ("worst", "median", "best")}
+
+
+def write_videos(
+    folder: Path, performances: dict[str, Performance], count: int, camera: str | None
+) -> tuple[list[dict[str, Any]], str | None]:
+    """Film episodes by the rank of the translated policy's return. Return the videos, and a note for the reader."""
+    order = np.argsort(performances["translated"].scores.returns, kind="stable").tolist()
+    ranks = {"worst": order[0], "median": order[len(order) // 2], "best": order[-1]}
+    episodes = {name: ranks[name] for name in PICKS[count]}
+    if not episodes:
+        return [], None
+    lengths = {e: max(len(each.frame_steps(e)) for each in performances.values()) for e in episodes.values()}
+    videos: list[dict[str, Any]] = []
+    try:
+        with progress_bar("videos", sum(lengths[episode] for episode in episodes.values()), "frame") as bar:
+            for name, episode in episodes.items():
+                panels = [_panel(TITLES[key], each, episode, camera) for key, each in performances.items()]
+                write_video(folder / f"{name}.mp4", _side_by_side(panels, lengths[episode], bar), FRAME_RATE)
+                videos.append({"name": name, "episode": episode, "file": f"{folder.name}/{name}.mp4"})
+    except FerryError as error:
+        return videos, f"Videos are missing: {error}"
+    if any(each.drawn_by_rays for each in performances.values()):
+        return videos, f"There is no OpenGL here, so the videos are drawn coarsely and cut at {RAY_SECONDS:g} seconds."
+    return videos, None
+
+
+def _side_by_side(panels: list[Iterator[np.ndarray]], length: int, bar: tqdm) -> Iterator[np.ndarray]:
+    for _ in range(length):
+        yield np.hstack([next(panel) for panel in panels])
+        bar.update()
+
+
+def _panel(title: str, performance: Performance, episode: int, camera: str | None) -> Iterator[np.ndarray]:
+    """Yield captioned frames without end: an episode that is over holds its last frame."""
+    scores = performance.scores
+    facts = f"return {number(scores.returns[episode])}"
+    if scores.successes is not None:
+        facts += ", success" if scores.successes[episode] else ", no success"
+    caption = _caption(title, facts)
+    for frame in performance.frames(episode, camera):
+        picture = frame
+        if frame.shape != (PANEL_PIXELS, PANEL_PIXELS, 3):
+            image = Image.fromarray(frame).convert("RGB")
+            picture = np.asarray(ImageOps.pad(image, (PANEL_PIXELS,) * 2, Image.Resampling.BILINEAR, BACKGROUND))
+        yield np.vstack([caption, picture])
+    ended = f"{facts}; ended after {performance.lengths[episode] * performance.period:.1f} s"
+    held = np.vstack([_caption(title, ended), picture])
+    while True:
+        yield held
+
+
+def _caption(title: str, facts: str) -> np.ndarray:
+    image = Image.new("RGB", (PANEL_PIXELS, CAPTION_PIXELS), BACKGROUND)
+    draw = ImageDraw.Draw(image)
+    draw.text((12, 5), title, "white", ImageFont.load_default(20))
+    draw.text((12, 31), facts, "lightgray", ImageFont.load_default(16))
+    return np.asarray(image)

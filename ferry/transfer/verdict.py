@@ -1,0 +1,68 @@
+"""Saying how well the transfer went, without target reward."""
+
+from dataclasses import dataclass
+
+TRANSFERRED_FROM = 0.75
+PARTIAL_FROM = 0.3
+LEAST_REWARD_FIT = 0.5
+LEAST_CYCLE_FIT = 0.2
+VERDICTS = ("failed", "partial", "transferred")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Returns in the source, over episodes of `episode_steps`: a random policy's is 0 and the source policy's is 1."""
+
+    random_return: float
+    source_return: float
+    episode_steps: int
+
+
+@dataclass(frozen=True)
+class Evidence:
+    predicted_return: float
+    predicted_direct_return: float
+    episode_steps: int
+    reward_fit: float
+    """The share of the variance of held-out source rewards that the reward model explains."""
+    cycle_fit: float
+    """The share of the variance of held-out target steps that the source's dynamics explain through P."""
+    whole_episodes: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verdict: str
+    reason: str
+    predicted_return: float
+    predicted_score: float | None
+    """On the scale; None if the source policy is no better than random."""
+    evidence: Evidence
+
+
+def judge(evidence: Evidence, scale: Scale) -> Verdict:
+    predicted, span = evidence.predicted_return, scale.source_return - scale.random_return
+    if span <= 0:
+        reason = "The source policy is no better than random in the source. Train it for more steps."
+        return Verdict("failed", reason, predicted, None, evidence)
+    score = (predicted * scale.episode_steps / evidence.episode_steps - scale.random_return) / span
+    level = (score >= PARTIAL_FROM) + (score >= TRANSFERRED_FROM)
+    reasons = [
+        f"The predicted return is {predicted:,.1f}: {score:.2f} on a scale from a random policy (0) "
+        "to the source policy in the source (1)."
+    ]
+    doubts = []
+    if evidence.reward_fit < LEAST_REWARD_FIT:
+        doubts.append(f"The reward model explains only {evidence.reward_fit:.0%} of held-out source rewards.")
+    if evidence.cycle_fit < LEAST_CYCLE_FIT:
+        doubts.append(
+            f"The translators explain only {evidence.cycle_fit:.0%} of the target's held-out motion; "
+            "check that its readings mean the same as the source's."
+        )
+    if doubts:
+        level = max(level - 1, 0)
+        reasons += [*doubts, "The prediction is therefore in doubt, and counts for one level less."]
+    if not evidence.whole_episodes:
+        level = min(level, 1)
+        reasons.append("The budget allowed only parts of episodes, which can show partial at most.")
+    return Verdict(VERDICTS[level], " ".join(reasons), predicted, score, evidence)

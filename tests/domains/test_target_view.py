@@ -1,0 +1,37 @@
+import inspect
+
+import pytest
+import toys
+from hypothesis import given
+from hypothesis import strategies as st
+from support import random_actions, recipe
+
+from ferry import FerryError
+from ferry.base.randomness import seed_stream
+from ferry.domains.target_view import TargetView
+
+
+def view_of(built, budget):
+    return TargetView(built, budget, 0, seed_stream(0, "target"))
+
+
+@given(st.integers(2, 100), st.none() | st.integers(1, 30))
+def test_every_step_and_reset_is_charged_and_the_budget_holds(budget, limit):
+    toys.CALLS.update(step=0, reset=0)
+    view = view_of(recipe("toys:Point", counted=True), budget)
+    while view.remaining > 1:
+        data, whole = view.episode(random_actions(2), limit)
+        assert whole == (len(data) == 20)
+    with pytest.raises(FerryError, match="is spent"):
+        view.episode(random_actions(2))
+    assert toys.CALLS["step"] + toys.CALLS["reset"] == view.spent <= budget
+
+
+def test_it_pays_no_reward_takes_no_seed_and_offers_no_environment():
+    view = view_of(recipe("toys:garbage_point"), 100)
+    first, second = (view.episode(random_actions(2)).transitions for _ in range(2))
+    assert first.rewards is None
+    assert (first.observations[0] != second.observations[0]).all()
+    assert list(inspect.signature(view.episode).parameters) == ["behaviour", "limit"]
+    offered = {name for name in dir(view) if not name.startswith("_")}
+    assert offered == {"budget", "spent", "remaining", "spaces", "episode_steps", "episode"}

@@ -1,0 +1,126 @@
+"""Small environments that learn in seconds, and environments that misbehave."""
+
+import gymnasium
+import mujoco
+import numpy as np
+from gymnasium.spaces import Box, Dict
+
+CALLS = {"step": 0, "reset": 0}
+
+
+class Point(gymnasium.Env):
+    """A point that should move to the origin, in 20 steps, with actions within ±`bound`."""
+
+    def __init__(self, bound=2.0, success_key="is_success", counted=False, length=20, render_mode=None):
+        self.observation_space = Box(-np.inf, np.inf, (2,), np.float64)
+        self.action_space = Box(-bound, bound, (2,), np.float32)
+        self.success_key, self.counted, self.length, self.render_mode = success_key, counted, length, render_mode
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        CALLS["reset"] += self.counted
+        self.position, self.steps = self.np_random.uniform(-1, 1, 2), 0
+        return self.position.copy(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        CALLS["step"] += self.counted
+        self.position, self.steps = self.position + 0.1 * action, self.steps + 1
+        distance = np.linalg.norm(self.position)
+        info = {self.success_key: distance < 0.1} if self.success_key else {}
+        return self.position.copy(), -distance, False, self.steps == self.length, info
+
+
+class DrawnPoint(Point):
+    def render(self):
+        frame = np.zeros((31, 45, 3), np.uint8)
+        frame[:, : 2 * self.steps] = 255
+        return frame
+
+
+class Garbage(gymnasium.Wrapper):
+    """Replaces everything that transfer must not read."""
+
+    def step(self, action):
+        observation, _, terminated, truncated, _ = self.env.step(action)
+        reward = np.random.default_rng().choice([np.nan, 1e30, -5.0])
+        return observation, reward, terminated, truncated, {"is_success": np.ones(3), "TimeLimit.truncated": False}
+
+    def reset(self, **arguments):
+        return self.env.reset(**arguments)[0], "garbage"
+
+
+def garbage_point():
+    return Garbage(Point())
+
+
+def dictionary_point():
+    space = Dict({"y": Box(-9, 9, (1,)), "inner": Dict({"x": Box(-9, 9, (1,))})})
+    return gymnasium.wrappers.TransformObservation(Point(), lambda xy: {"y": xy[1:], "inner": {"x": xy[:1]}}, space)
+
+
+class OldPoint:
+    """Gym before 0.26: `seed()`, a bare observation from `reset`, and four values from `step`."""
+
+    def __init__(self, flags_time_limit=True):
+        self.inner, self.flags_time_limit = Point(), flags_time_limit
+        self.observation_space, self.action_space = self.inner.observation_space, self.inner.action_space
+
+    def seed(self, seed):
+        self.next_seed = seed
+
+    def reset(self):
+        return self.inner.reset(seed=self.next_seed)[0]
+
+    def step(self, action):
+        observation, reward, _, done, info = self.inner.step(action)
+        return observation, reward, done, info | ({"TimeLimit.truncated": done} if self.flags_time_limit else {})
+
+
+class Broken(Point):
+    def __init__(self, fault):
+        super().__init__()
+        self.fault = fault
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        if self.steps == 3:
+            if self.fault == "raises":
+                raise RuntimeError("the motor is on fire")
+            observation = {"nan": observation * np.nan, "shape": np.zeros(5)}.get(self.fault, observation)
+            reward = np.inf if self.fault == "reward" else reward
+        return observation, reward, *rest
+
+
+SLED = """
+<mujoco>
+  <worldbody>
+    <geom name="floor" type="plane" size="0 0 1" friction="0.5"/>
+    <body name="sled" pos="0 0 0.05">
+      <joint name="along" type="slide" axis="1 0 0"/><joint name="up" type="slide" axis="0 0 1"/>
+      <geom type="box" size="0.2 0.2 0.05" mass="1" friction="0.2"/>
+    </body>
+  </worldbody>
+  <actuator><motor joint="along"/></actuator>
+</mujoco>
+"""
+SHARED_MODEL = mujoco.MjModel.from_xml_string(SLED)
+
+
+class Sled(gymnasium.Env):
+    """A MuJoCo environment with no model file."""
+
+    observation_space = Box(-np.inf, np.inf, (2,))
+
+    def __init__(self, shared=False, force=10.0):
+        self.model = SHARED_MODEL if shared else mujoco.MjModel.from_xml_string(SLED)
+        self.data, self.action_space = mujoco.MjData(self.model), Box(-force, force, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        mujoco.mj_resetData(self.model, self.data)
+        return self.data.qvel.copy(), {}
+
+    def step(self, action):
+        self.data.qfrc_applied[0] = action[0]
+        mujoco.mj_step(self.model, self.data, 10)
+        return self.data.qvel.copy(), 0.0, False, False, {}
