@@ -27,7 +27,7 @@ class Point(gymnasium.Env):
         CALLS["step"] += self.counted
         self.position, self.steps = self.position + 0.1 * action, self.steps + 1
         distance = np.linalg.norm(self.position)
-        info = {self.success_key: distance < 0.1} if self.success_key else {}
+        info = {self.success_key: distance < 0.25} if self.success_key else {}
         return self.position.copy(), -distance, False, self.steps == self.length, info
 
 

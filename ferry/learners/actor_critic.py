@@ -1,7 +1,7 @@
 """The TD3 update (Fujimoto et al., 2018), shared by source training and refinement."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -17,6 +17,9 @@ SMOOTHING_NOISE = 0.2
 SMOOTHING_LIMIT = 0.5
 UPDATES_PER_ACTOR_STEP = 2
 
+Restraint = Callable[[Tensor, Tensor], Tensor]
+"""Maps a batch of observations and the actor's actions to a scalar penalty."""
+
 
 def critic_loss(critic: Critic, slow_critic: Critic, slow_actor: Chain, batch: Batch) -> Tensor:
     """Return the scalar squared error of both critics against the more cautious bootstrapped return."""
@@ -28,14 +31,17 @@ def critic_loss(critic: Critic, slow_critic: Critic, slow_actor: Chain, batch: B
     return (critic(batch.observations, batch.actions) - wanted).square().mean()
 
 
-def actor_loss(actor: Chain, critic: Critic, observations: Tensor, saturation_penalty: float) -> Tensor:
-    """Return the scalar negative value of the actor's actions, plus a penalty on its strain."""
+def actor_loss(
+    actor: Chain, critic: Critic, observations: Tensor, saturation_penalty: float, restraint: Restraint | None
+) -> Tensor:
+    """Return the scalar negative value of the actor's actions, plus the penalties on them."""
     actions, strain = actor(observations)
-    return saturation_penalty * strain.square().mean() - critic(observations, actions, first_only=True).mean()
+    loss = saturation_penalty * strain.square().mean() - critic(observations, actions, first_only=True).mean()
+    return loss + restraint(observations, actions) if restraint else loss
 
 
 class ActorCritic:
-    """Trains a critic, and whichever of the actor's parameters require gradients, in place."""
+    """Trains an actor and a critic in place."""
 
     def __init__(self, actor: Chain, critic: Critic, settings: LearnerSettings) -> None:
         self.actor, self.critic, self.settings = actor, critic, settings
@@ -50,7 +56,7 @@ class ActorCritic:
         self._actor_optimiser.param_groups[0]["lr"] = actor
         self._critic_optimiser.param_groups[0]["lr"] = critic
 
-    def train(self, batches: Iterable[Batch], move_actor: bool = True) -> None:
+    def train(self, batches: Iterable[Batch], move_actor: bool = True, restraint: Restraint | None = None) -> None:
         """Update once for each batch. With `move_actor` off, the critic learns the value of the actor as it is."""
         for slow, current in ((self._slow_actor, self.actor), (self._slow_critic, self.critic)):
             for slow_statistic, statistic in zip(slow.buffers(), current.buffers(), strict=True):
@@ -62,7 +68,7 @@ class ActorCritic:
             if self._updates % UPDATES_PER_ACTOR_STEP == 0:
                 if move_actor:
                     penalty = self.settings.saturation_penalty
-                    loss = actor_loss(self.actor, self.critic, batch.observations, penalty)
+                    loss = actor_loss(self.actor, self.critic, batch.observations, penalty, restraint)
                     descend(self._actor_optimiser, loss)
                 with torch.no_grad():
                     torch._foreach_lerp_(self._slow_parameters, self._parameters, self.settings.target_rate)

@@ -36,8 +36,10 @@ class Dynamics(StepModel):
         """Return the standardised change, (batch, state_size), under actions in [-1, 1]."""
         return self.network(torch.cat([self.standardise(states), actions], dim=1))
 
-    def next_states(self, states: Tensor, actions: Tensor) -> Tensor:
-        return states + self.standardise_change.restore(self(states, actions))
+    def next_states(self, states: Tensor, actions: Tensor, noise: float = 0.0) -> Tensor:
+        """Return the states that follow, with Gaussian `noise` in deviations of a step's change."""
+        change = self(states, actions) + noise * torch.randn_like(states)
+        return states + self.standardise_change.restore(change)
 
     def read_actions_through(self, action_map: nn.Linear) -> None:
         first = self.network.layers[0]

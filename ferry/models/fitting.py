@@ -32,8 +32,8 @@ def fit(
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    """Take one step on the optimiser's trainable parameters. No gradient is computed for any other."""
-    parameters = [parameter for parameter in optimiser.param_groups[0]["params"] if parameter.requires_grad]
+    """Take one step on the optimiser's parameters. No gradient is computed for any other."""
+    parameters = optimiser.param_groups[0]["params"]
     for parameter, gradient in zip(parameters, torch.autograd.grad(loss, parameters), strict=True):
         parameter.grad = gradient.contiguous()
     optimiser.step()

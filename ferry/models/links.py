@@ -16,7 +16,7 @@ class Link(nn.Module):
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
         """Turn the previous link's `signal` (for the first link, the observations) into the next.
 
-        Also returns the strain, (batch, any), which training keeps small so that actions do not drift to extremes.
+        Also returns the strain, shaped like the output: training keeps it small so that actions do not saturate.
         """
         raise NotImplementedError
 
@@ -68,18 +68,17 @@ class ActionTranslator(Link):
         return self.linear(actions) + self.correction(observations, actions)
 
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
-        correction = self.correction(observations, signal)
-        wanted = self.linear(signal) + correction
+        wanted = self.unbounded(observations, signal)
         bounded = wanted.clamp(-1, 1)
         # No gradient passes the bound, so the overshoot is what draws a saturated action back in.
-        return bounded, torch.cat([correction, wanted - bounded], dim=1)
+        return bounded, wanted - bounded
 
 
 LINKS: dict[str, type[Link]] = {"actor": Actor, "action-translator": ActionTranslator}
 
 
 class Chain(nn.Module):
-    """Links applied in order: (batch, observation_size) to (batch, action_size) in [-1, 1], and the last strain."""
+    """Links applied in order: (batch, observation_size) to (batch, action_size) in [-1, 1], and their strains."""
 
     def __init__(self, links: Sequence[Link]) -> None:
         super().__init__()
@@ -88,7 +87,8 @@ class Chain(nn.Module):
             self.add_module(str(index), link)
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        signal = observations
+        signal, strains = observations, []
         for link in self.links:
             signal, strain = link(observations, signal)
-        return signal, strain
+            strains.append(strain)
+        return signal, torch.cat(strains, dim=1)

@@ -22,6 +22,7 @@ from ferry.pipeline.task import CollectSettings
 from ferry.transfer.direct import direct_policy
 
 FIRST_SHARE = 0.1
+LARGEST_SHARE = 0.8
 TARGET_NOISE = 0.15
 # From nearly clean to nearly random, so that the models also know the states that a shifted policy blunders into.
 SOURCE_NOISE = np.geomspace(0.05, 1.2, COPIES)
@@ -32,10 +33,10 @@ def settings(run: Run, options: Mapping[str, Any]) -> CollectSettings:
         **{name: options.get(name) for name in CollectSettings.model_fields}
     )
     budget = run.task.settings.target.steps
-    if chosen.target_transitions and chosen.target_transitions >= budget:
+    if chosen.target_transitions and chosen.target_transitions > LARGEST_SHARE * budget:
         raise FerryError(
-            f"{chosen.target_transitions:,} target transitions and their resets do not fit in the budget of "
-            f"{budget:,} steps. Ask for fewer, or raise target.steps."
+            f"{chosen.target_transitions:,} target transitions would leave translate too little of the budget of "
+            f"{budget:,} steps. Ask for at most {int(LARGEST_SHARE * budget):,}, or raise target.steps."
         )
     return chosen
 

@@ -36,9 +36,8 @@ def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, An
     results = asdict(outcome.verdict) | {"target_steps": view.spent}
     outcome.policy.notes |= results
     write_policy(folder / "translated", outcome.policy)
-    if outcome.data:
-        origin = f"target {run.target.settings.env}, the rounds of translate, seed {run.seed}"
-        write_dataset(folder / "data/rounds.h5", replace(outcome.data, origin=origin))
+    origin = f"target {run.target.settings.env}, the rounds of translate, seed {run.seed}"
+    write_dataset(folder / "data/rounds.h5", replace(outcome.data, origin=origin))
     return results | {"chosen": outcome.chosen, "trials": [asdict(trial) for trial in outcome.trials]}
 
 

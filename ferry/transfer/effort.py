@@ -7,7 +7,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Effort:
     share: float
-    advance: Callable[[int], object]
+    advance: Callable[[int], object] = lambda steps: None
     """Called with the number of gradient steps just taken."""
 
     def of(self, steps: int) -> int:

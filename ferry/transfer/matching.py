@@ -19,7 +19,6 @@ from ferry.transfer.source_models import SourceModels
 LINEAR_STEPS = 400
 RESIDUAL_STEPS = 300
 CYCLE_STEPS = 400
-MATCHING_STEPS = LINEAR_STEPS + RESIDUAL_STEPS + CYCLE_STEPS
 RESIDUAL_PENALTY = 0.1
 RIDGE = 1e-3
 
@@ -64,7 +63,9 @@ def match_effects(start: Translators, rows: Rows, models: SourceModels, effort: 
         return cycle + RESIDUAL_PENALTY * correction.square().mean()
 
     def inverse_loss(batch: Rows) -> Tensor:
-        return action_cycle_loss(translators, batch.observations, batch.actions)
+        correction = to_target.correction(batch.observations, batch.actions)
+        cycle = action_cycle_loss(translators, batch.observations, batch.actions)
+        return cycle + RESIDUAL_PENALTY * correction.square().mean()
 
     # The cycle only refines a fair start, and the inverse model gives one however the motors are wired.
     with torch.no_grad():
@@ -75,6 +76,10 @@ def match_effects(start: Translators, rows: Rows, models: SourceModels, effort: 
         to_target.set_linear(*_regress(to_source.linear(rows.actions), rows.actions))
     fit(to_target.residual.parameters(), inverse_loss, models.rows, effort.of(CYCLE_STEPS), 1e-3, effort.advance)
     return translators
+
+
+def planned_updates(effort: Effort) -> int:
+    return sum(map(effort.of, (LINEAR_STEPS, RESIDUAL_STEPS, CYCLE_STEPS)))
 
 
 @torch.no_grad()

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 from ferry.base.console import progress_bar
+from ferry.base.errors import FerryError
 from ferry.base.randomness import stream
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.target_view import TargetView
 from ferry.models.critic import Critic
 from ferry.models.policy import Policy
-from ferry.transfer import matching, refinement, source_models
-from ferry.transfer.direct import translated_policy
+from ferry.transfer import matching, rounds, source_models
 from ferry.transfer.effort import Effort
 from ferry.transfer.selection import choose, predicted_return, standing
 from ferry.transfer.settings import TranslateSettings
@@ -18,9 +18,11 @@ from ferry.transfer.trials import Candidate, Trial, Trials
 from ferry.transfer.verdict import Evidence, Scale, Verdict, judge
 
 DIRECT_SHARE = 0.05
-SELECTION_SHARE = 0.3
-MATCHING_ROUNDS = 2
-FINAL_PACE = 0.3
+SELECTION_SHARE = 0.42
+BUDGET_PER_ROUND = 900
+FEWEST_ROUNDS = 4
+MOST_ROUNDS = 18
+FEWEST_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -43,57 +45,38 @@ class Outcome:
 
 def transfer(source: Source, view: TargetView, first: Transitions, settings: TranslateSettings, seed: int) -> Outcome:
     """Spend the rest of the view's budget on a policy for the target. `first` holds the target rows so far."""
-    with progress_bar("translate", _planned_updates(source, settings), "update") as bar:
+    if view.remaining < FEWEST_STEPS:
+        raise FerryError(
+            f"Only {view.remaining} target steps are left. Collect fewer transitions, or raise target.steps."
+        )
+    count = settings.rounds or min(max(view.remaining // BUDGET_PER_ROUND, FEWEST_ROUNDS), MOST_ROUNDS)
+    plan = Effort(settings.effort)
+    planned = source_models.planned_updates(plan, source.critic is None) + rounds.planned_updates(plan, count)
+    with progress_bar("translate", planned, "update") as bar:
         effort = Effort(settings.effort, bar.update)
         models = source_models.fit_source_models(Rows.of(source.data, source.policy.device), effort)
         critic = source.critic or source_models.fit_critic(source.policy, models.rows, effort)
         trials = Trials(view, first, models, stream(seed, "target noise"))
-        unchanged = matching.direct_translators(source.policy.spaces, view.spaces, models)
-        direct = Candidate("direct", translated_policy(source.policy, unchanged.to_target, view.spaces))
-        trials.run(direct, DIRECT_SHARE * view.remaining)
+        learning = rounds.Rounds(source.policy, critic, models, view.spaces, effort)
+        trials.test(learning.direct, DIRECT_SHARE * view.remaining)
 
-        reserve = max(SELECTION_SHARE * view.remaining, trials.episode_cost)
-        starts, matched = {direct: unchanged}, unchanged
+        reserve = max(int(SELECTION_SHARE * view.remaining / trials.test_cost), 1) * trials.test_cost
+        count = min(count, (view.remaining - reserve) // 2)
         learned: list[Candidate] = []
-        refiner = None
-        for done in range(settings.rounds):
-            if view.remaining - reserve < trials.episode_cost:
-                break
-            if done < MATCHING_ROUNDS:
-                matched = matching.match_effects(unchanged, trials.rows(), models, effort)
-                candidate = Candidate(
-                    f"matched {done + 1}", translated_policy(source.policy, matched.to_target, view.spaces)
-                )
-                starts[candidate] = matched
-            else:
-                refiner = refiner or refinement.Refinement(
-                    source.policy.chain,
-                    critic,
-                    starts[max(starts, key=standing)],
-                    models,
-                    source.policy.notes["discount"],
-                    effort,
-                )
-                pace = 1 - (1 - FINAL_PACE) * (done - MATCHING_ROUNDS) / max(settings.rounds - MATCHING_ROUNDS - 1, 1)
-                to_target = refiner.improve(trials.rows(), pace)
-                candidate = Candidate(f"refined {done + 1}", translated_policy(source.policy, to_target, view.spaces))
-            trials.run(candidate, (view.remaining - reserve) / (settings.rounds - done), settings.noise)
+        for candidate in learning.candidates(trials, count):
+            trials.explore(candidate, (view.remaining - reserve) // (count - len(learned)), settings.noise)
             learned.append(candidate)
             bar.set_postfix_str(f"{candidate.name} predicts {standing(candidate):,.0f}", refresh=False)
         held_out_from = len(trials.episodes)
-        best = choose(direct, learned, trials, view)
-        bar.total = bar.n
+        best = choose(learning.direct, learned, trials, view)
+    held_out = trials.rows(since=held_out_from)
     evidence = Evidence(
         predicted_return=predicted_return(best),
-        predicted_direct_return=predicted_return(direct),
+        predicted_direct_return=predicted_return(learning.direct),
         episode_steps=view.episode_steps,
         reward_fit=models.reward_fit,
-        cycle_fit=matching.cycle_fit(matched.to_source, trials.rows(since=held_out_from), models.dynamics),
-        whole_episodes=not trials.extrapolated,
+        cycle_fit=matching.cycle_fit(learning.translators.to_source, held_out, models.dynamics),
+        whole_episodes=all(trial.whole for trial in trials.log if not trial.noisy),
     )
     data = replace(concatenate(trials.episodes), rewards=None)
     return Outcome(best.policy, best.name, judge(evidence, source.scale), trials.log, data)
-
-
-def _planned_updates(source: Source, settings: TranslateSettings) -> int:
-    return 70000

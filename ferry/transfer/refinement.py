@@ -1,8 +1,9 @@
-"""Improving H for value, where the target cannot copy the source's motion and needs its own."""
+"""Improving the translated policy for value, where the target cannot copy the source's motion and needs its own."""
 
 import copy
 
 import torch
+from torch import Tensor
 
 from ferry.data.replay import Replay, Rows, minibatches
 from ferry.learners.actor_critic import ActorCritic
@@ -10,86 +11,93 @@ from ferry.learners.settings import LearnerSettings
 from ferry.models.critic import Critic
 from ferry.models.fitting import fit
 from ferry.models.links import ActionTranslator, Chain
+from ferry.models.policy import Policy
+from ferry.transfer import imagination
 from ferry.transfer.effort import Effort
-from ferry.transfer.matching import Translators
 from ferry.transfer.source_models import SourceModels
 
-MODEL_STEPS = 800
+MODEL_STEPS = 400
 MODEL_RATE = 5e-4
 WARM_UP_BURSTS = 8
-ROUND_BURSTS = 28
+ROUND_BURSTS = 14
 BURST_UPDATES = 125
-BATCH_SIZE = 128
-REAL_ROWS_PER_BATCH = 24
-IMAGINED_STEPS = 3
-RETURN_STEPS = 1
-IMAGINED_NOISE = 0.2
+REAL_ROWS = 24
+IMAGINED_ROWS = 104
+"""Of each batch."""
+SOURCE_START_SHARE = 0.2
+"""Rollouts that start from the source's states, so that the critic remembers falls that the target has not shown."""
 ACTOR_RATE = 3e-4
 CRITIC_RATE = 1e-3
-AVERAGING = 0.15
-PENALTY = 1.0
-SOURCE_START_SHARE = 0.5
+AVERAGING = 0.2
+STRIDE = 0.15
+"""How far a typical action moves in one round, as a share of half its range."""
 
 
 class Refinement:
-    """TD3 on translated reward, fed mostly by short rollouts of a target dynamics model. Only H and the critic move."""
+    """TD3 on translated reward, fed mostly by rollouts of a target dynamics model.
+
+    It trains a copy of `start`'s whole chain. The model and the critic begin as the source's, reading target actions
+    through the linear part of `to_source`.
+    """
 
     def __init__(
-        self, source: Chain, critic: Critic, start: Translators, models: SourceModels, discount: float, effort: Effort
+        self, start: Policy, to_source: ActionTranslator, critic: Critic, models: SourceModels, effort: Effort
     ) -> None:
-        self._models, self._discount, self._effort = models, discount, effort
-        self._translator = copy.deepcopy(start.to_target)
-        self._average = copy.deepcopy(start.to_target)
-        self._actor = Chain([*copy.deepcopy(source).requires_grad_(False).links, self._translator])
-        # Both start as the source's, reading target actions through P.
-        self.dynamics, critic = copy.deepcopy(models.dynamics), copy.deepcopy(critic)
-        self.dynamics.read_actions_through(start.to_source.linear)
-        critic.read_actions_through(start.to_source.linear)
-        self._learner = ActorCritic(self._actor, critic, LearnerSettings(saturation_penalty=PENALTY))
-        self._warm = False
+        self._policy, self._models, self._effort = start, models, effort
+        self._dynamics, critic = copy.deepcopy(models.dynamics), copy.deepcopy(critic)
+        self._dynamics.read_actions_through(to_source.linear)
+        critic.read_actions_through(to_source.linear)
+        self._learner = ActorCritic(copy.deepcopy(start.chain), critic, LearnerSettings())
+        self._stiffness: Tensor | None = None
 
-    def improve(self, rows: Rows, pace: float) -> ActionTranslator:
+    def improve(self, rows: Rows, pace: float) -> Policy:
         """Learn from all target `rows` so far, which carry translated rewards, at `pace` times the full rate."""
-        effort = self._effort
-        fit(self.dynamics.parameters(), self.dynamics.loss, rows, effort.of(MODEL_STEPS), MODEL_RATE, effort.advance)
-        self._learner.set_learning_rates(pace * ACTOR_RATE, pace * CRITIC_RATE)
+        effort, learner = self._effort, self._learner
+        fit(self._dynamics.parameters(), self._dynamics.loss, rows, effort.of(MODEL_STEPS), MODEL_RATE, effort.advance)
+        learner.set_learning_rates(pace * ACTOR_RATE, pace * CRITIC_RATE)
         real = Replay.holding(rows)
-        if not self._warm:
-            # Until the critic knows the target's values, its gradient would only harm H.
+        if self._stiffness is None:
+            # Until the critic knows the target's values, its gradient would only do harm.
             for _ in range(effort.of(WARM_UP_BURSTS)):
                 self._burst(rows, real, move_actor=False)
-            self._warm = True
+            self._stiffness = _typical_pull(learner.critic, learner.actor, rows.draw(1024).observations) / STRIDE
+        average = copy.deepcopy(self._policy.chain)
         for _ in range(effort.of(ROUND_BURSTS)):
             self._burst(rows, real, move_actor=True)
             # The learner wanders from burst to burst; its running average acts more steadily.
-            for average, current in zip(self._average.parameters(), self._translator.parameters(), strict=True):
-                average.data.lerp_(current.data, AVERAGING)
-        return copy.deepcopy(self._average)
+            for mean, current in zip(average.parameters(), learner.actor.parameters(), strict=True):
+                mean.data.lerp_(current.data, AVERAGING)
+        self._policy = Policy(average, self._policy.spaces, dict(self._policy.notes))
+        return self._policy
 
     def _burst(self, rows: Rows, real: Replay, move_actor: bool) -> None:
-        imagined_rows = BURST_UPDATES * (BATCH_SIZE - REAL_ROWS_PER_BATCH)
-        starts = imagined_rows // IMAGINED_STEPS
-        borrowed = int(SOURCE_START_SHARE * starts)
-        imagined = self._imagine(
-            torch.cat([rows.draw(starts - borrowed).observations, self._models.rows.draw(borrowed).observations])
-        )
+        count = BURST_UPDATES * IMAGINED_ROWS // imagination.STEPS
+        borrowed = int(SOURCE_START_SHARE * count)
+        starts = torch.cat([rows.draw(count - borrowed).observations, self._models.rows.draw(borrowed).observations])
+        imagined = imagination.imagine(self._learner.actor, self._dynamics, self._models.reward, starts)
+        discount = self._policy.notes["discount"]
         samples = [
-            real.sample(BURST_UPDATES * REAL_ROWS_PER_BATCH, self._discount, RETURN_STEPS),
-            imagined.sample(imagined_rows, self._discount, RETURN_STEPS),
+            real.sample(BURST_UPDATES * REAL_ROWS, discount, return_steps=1),
+            imagined.sample(BURST_UPDATES * IMAGINED_ROWS, discount, return_steps=1),
         ]
-        self._learner.train(minibatches(samples, BURST_UPDATES), move_actor)
+        self._learner.train(minibatches(samples, BURST_UPDATES), move_actor, self._spring)
         self._effort.advance(BURST_UPDATES)
 
-    @torch.no_grad()
-    def _imagine(self, starts: torch.Tensor) -> Replay:
-        """Roll the noisy policy through the model from states that the target really visited."""
-        replay = Replay(IMAGINED_STEPS * len(starts), lanes=len(starts))
-        states = starts
-        for _ in range(IMAGINED_STEPS):
-            actions, _ = self._actor(states)
-            actions = (actions + IMAGINED_NOISE * torch.randn_like(actions)).clamp(-1, 1)
-            next_states = self.dynamics.next_states(states, actions)
-            rewards, terminated = self._models.reward(states, next_states)
-            replay.add(Rows(states, actions, next_states, rewards, terminated, terminated))
-            states = torch.where(terminated[:, None] > 0, starts, next_states)
-        return replay
+    def _spring(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """Hold actions near the last round's, since the model can be trusted only near data."""
+        assert self._stiffness is not None
+        with torch.no_grad():
+            last_actions, _ = self._policy.chain(observations)
+        return self._stiffness / 2 * (actions - last_actions).square().sum(dim=1).mean()
+
+
+def planned_updates(effort: Effort, rounds: int) -> int:
+    each_round = effort.of(MODEL_STEPS) + effort.of(ROUND_BURSTS) * BURST_UPDATES
+    return effort.of(WARM_UP_BURSTS) * BURST_UPDATES + rounds * each_round if rounds else 0
+
+
+def _typical_pull(critic: Critic, actor: Chain, observations: Tensor) -> Tensor:
+    """Return the mean size of the value's slope along one action, which sets the scale for the spring."""
+    actions = actor(observations)[0].detach().requires_grad_()
+    (slope,) = torch.autograd.grad(critic(observations, actions, first_only=True).sum(), actions)
+    return slope.abs().mean()

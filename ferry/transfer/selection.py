@@ -28,8 +28,8 @@ def choose(direct: Candidate, learned: list[Candidate], trials: Trials, view: Ta
     tried = [candidate for candidate in learned if candidate.noisy_returns]
     finalists = sorted(tried, key=standing, reverse=True)[:FINALISTS]
     for candidate in finalists:
-        trials.run(candidate, heat)
+        trials.test(candidate, heat)
     field = [direct, *(candidate for candidate in finalists if candidate.clean_returns)]
-    while view.remaining >= trials.episode_cost:
-        trials.run(max(field, key=predicted_return), heat)
+    while view.remaining >= trials.test_cost:
+        trials.test(max(field, key=predicted_return), heat)
     return max(field, key=predicted_return)

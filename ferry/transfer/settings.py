@@ -6,8 +6,8 @@ from ferry.base.settings import Settings
 
 
 class TranslateSettings(Settings):
-    rounds: int = Field(11, ge=1, le=1000)
-    """The most rounds of learning and then acting in the target."""
+    rounds: int | None = Field(None, ge=1, le=1000)
+    """Rounds of learning and then acting in the target. By default, they follow the budget."""
     noise: float = Field(0.15, gt=0, le=1)
     """Exploration noise in the rounds, as a share of half the action range."""
     effort: float = Field(1.0, gt=0, le=100)

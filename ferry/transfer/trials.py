@@ -11,7 +11,8 @@ from ferry.learners.exploration import noisy
 from ferry.models.policy import Policy
 from ferry.transfer.source_models import SourceModels
 
-FEWEST_TRIALS = 4
+FEWEST_TESTS = 4
+SHORTEST_SHARE = 0.2
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class Trial:
     candidate: str
     target_steps: int
     noisy: bool
+    whole: bool
     translated_return: float
 
 
@@ -41,34 +43,40 @@ class Trials:
     ) -> None:
         self._view, self._models, self._generator = view, models, generator
         self._first = models.with_translated_rewards(first)
-        self._longest = min(view.episode_steps, max(view.remaining // FEWEST_TRIALS - 1, 1))
+        self.test_cost = min(view.episode_steps + 1, max(view.remaining // FEWEST_TESTS, 2))
+        """The most that one test episode takes from the budget. A small budget cuts even these short."""
         self.episodes: list[Transitions] = []
         self.log: list[Trial] = []
-        self.extrapolated = False
-        """Whether the budget was too small for whole episodes, so that some return was scaled up from a part."""
-
-    @property
-    def episode_cost(self) -> int:
-        """The most that the next episode can take from the budget."""
-        return self._longest + 1
 
     def rows(self, since: int | None = None) -> Rows:
         """Return all target rows, with translated rewards; or those from episode number `since` on."""
         pieces = [self._first, *self.episodes] if since is None else self.episodes[since:]
         return Rows.of(concatenate(pieces), self._models.rows.rewards.device)
 
-    def run(self, candidate: Candidate, steps: float, noise: float = 0.0) -> None:
-        """Run episodes for about `steps` steps, and at least one, as far as the budget allows."""
-        view, behaviour = self._view, noisy(candidate.policy, np.array([noise]), self._generator)
-        goal = view.spent + steps
-        while view.remaining >= self.episode_cost:
-            data, whole = view.episode(behaviour, self._longest)
-            self.episodes.append(self._models.with_translated_rewards(data))
-            total = float(np.sum(self.episodes[-1].rewards, dtype=float))
-            if not whole:
-                total *= view.episode_steps / len(data)
-                self.extrapolated = True
-            (candidate.noisy_returns if noise else candidate.clean_returns).append(total)
-            self.log.append(Trial(candidate.name, view.spent, noise > 0, total))
-            if view.spent + len(data) / 2 >= goal:
+    def explore(self, candidate: Candidate, steps: int, noise: float) -> None:
+        """Run noisy episodes for at most `steps` steps. A longer one is cut, so that learning need not wait."""
+        left = steps
+        while left > max(steps * SHORTEST_SHARE, 1):
+            candidate.noisy_returns.append(self._run(candidate, noise, left - 1))
+            left -= len(self.episodes[-1]) + 1
+            # A short episode's opening says little about its return, so only whole ones are started.
+            if left <= self._view.episode_steps < steps:
                 return
+
+    def test(self, candidate: Candidate, steps: float) -> None:
+        """Run whole episodes without noise: about `steps` steps of them, and at least one if the budget allows."""
+        goal = self._view.spent + steps
+        while self._view.remaining >= self.test_cost:
+            candidate.clean_returns.append(self._run(candidate, 0.0, self.test_cost - 1))
+            if self._view.spent + len(self.episodes[-1]) / 2 >= goal:
+                return
+
+    def _run(self, candidate: Candidate, noise: float, limit: int) -> float:
+        """Return one episode's translated return, scaled up to a whole episode's length if it was cut."""
+        data, whole = self._view.episode(noisy(candidate.policy, np.array([noise]), self._generator), limit)
+        self.episodes.append(self._models.with_translated_rewards(data))
+        total = float(np.sum(self.episodes[-1].rewards, dtype=float))
+        if not whole:
+            total *= self._view.episode_steps / len(data)
+        self.log.append(Trial(candidate.name, self._view.spent, noise > 0, whole, total))
+        return total

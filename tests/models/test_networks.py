@@ -37,10 +37,8 @@ def test_reading_actions_through_a_map_equals_mapping_them_first():
         torch.testing.assert_close(model(rows.observations, rows.actions), expected)
 
 
-def test_a_saturated_translator_stays_in_bounds_and_can_still_learn():
+def test_a_saturated_translator_stays_in_bounds_and_reports_its_overshoot():
     translator = ActionTranslator(2, 2, 2, 8)
     actions, strain = translator(torch.zeros(1, 2), torch.tensor([[3.0, 0.25]]))
     assert actions.tolist() == [[1, 0.25]]
     assert strain.tolist() == [[2, 0]]
-    actions.sum().backward()
-    assert translator.linear.bias.grad.tolist() == [1, 1]

@@ -1,0 +1,46 @@
+"""Rounds of learning and acting: first match the effects of actions, then refine for value."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ferry.data.spaces import Spaces
+from ferry.models.critic import Critic
+from ferry.models.policy import Policy
+from ferry.transfer import matching, refinement
+from ferry.transfer.direct import translated_policy
+from ferry.transfer.effort import Effort
+from ferry.transfer.selection import standing
+from ferry.transfer.source_models import SourceModels
+from ferry.transfer.trials import Candidate, Trials
+
+MATCHING_ROUNDS = 2
+FINAL_PACE = 0.3
+
+
+class Rounds:
+    """Proposes one candidate a round, from all the data that `trials` holds by then."""
+
+    def __init__(self, source: Policy, critic: Critic, models: SourceModels, target: Spaces, effort: Effort) -> None:
+        self._source, self._critic, self._models, self._target, self._effort = source, critic, models, target, effort
+        self._unchanged = self.translators = matching.direct_translators(source.spaces, target, models)
+        self.direct = Candidate("direct", translated_policy(source, self._unchanged.to_target, target))
+
+    def candidates(self, trials: Trials, count: int) -> Iterator[Candidate]:
+        """Yield `count` candidates. Each must be run in the target before the next is asked for."""
+        inverses = {self.direct: self._unchanged.to_source}
+        for number in range(min(count, MATCHING_ROUNDS)):
+            self.translators = matching.match_effects(self._unchanged, trials.rows(), self._models, self._effort)
+            policy = translated_policy(self._source, self.translators.to_target, self._target)
+            candidate = Candidate(f"matched {number + 1}", policy)
+            inverses[candidate] = self.translators.to_source
+            yield candidate
+        start = max(inverses, key=standing)
+        refiner = refinement.Refinement(start.policy, inverses[start], self._critic, self._models, self._effort)
+        for number, pace in enumerate(np.linspace(1, FINAL_PACE, max(count - MATCHING_ROUNDS, 0))):
+            yield Candidate(f"refined {number + 1}", refiner.improve(trials.rows(), float(pace)))
+
+
+def planned_updates(effort: Effort, count: int) -> int:
+    matched = min(count, MATCHING_ROUNDS)
+    return matched * matching.planned_updates(effort) + refinement.planned_updates(effort, count - matched)
