@@ -124,3 +124,20 @@ class Sled(gymnasium.Env):
         self.data.qfrc_applied[0] = action[0]
         mujoco.mj_step(self.model, self.data, 10)
         return self.data.qvel.copy(), 0.0, False, False, {}
+
+
+class FixedStart(Point):
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=0)
+
+
+class NoisyReadings(Point):
+    """Its sensor reads noise about the goal, wherever the point is."""
+
+    def step(self, action):
+        _, *rest = super().step(action)
+        return self.np_random.normal(0, 0.05, 2), *rest
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.normal(0, 0.05, 2), {}

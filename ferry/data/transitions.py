@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Transitions:
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         return replace(self, **{name: column[rows] for name, column in self.columns().items()})
 
-    def columns(self) -> dict[str, np.ndarray]:
+    def columns(self) -> dict[str, Any]:
         """Return the arrays that are present, by name."""
         return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
 
@@ -51,4 +51,5 @@ class Transitions:
 
 def concatenate(pieces: Sequence[Transitions]) -> Transitions:
     first = pieces[0]
-    return replace(first, **{name: np.concatenate([getattr(p, name) for p in pieces]) for name in first.columns()})
+    joined: dict[str, Any] = {name: np.concatenate([getattr(p, name) for p in pieces]) for name in first.columns()}
+    return replace(first, **joined)

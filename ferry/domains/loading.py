@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 import os
 import pkgutil
 import sys
@@ -41,6 +42,13 @@ def make_environment(settings: EnvironmentSettings, folder: Path, **extra: Any) 
             "Return an object with reset, step, observation_space and action_space."
         )
     return env
+
+
+def takes_render_mode(settings: EnvironmentSettings) -> bool:
+    if not settings.is_factory:
+        return True
+    parameters = inspect.signature(pkgutil.resolve_name(settings.env)).parameters
+    return "render_mode" in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
 
 def resolve_file(value: Any, folder: Path) -> Any:

@@ -31,7 +31,7 @@ def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Itera
     episodes = np.zeros(domain.copies, int)
     running = np.zeros(domain.copies, bool)
     while True:
-        for index, (episode, seed) in zip(np.flatnonzero(~running), waiting, strict=False):
+        for index, (episode, seed) in zip(np.flatnonzero(~running).tolist(), waiting, strict=False):
             observations[index], episodes[index], running[index] = domain.reset(index, seed), episode, True
         copies = np.flatnonzero(running)
         if not copies.size:

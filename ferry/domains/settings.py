@@ -29,13 +29,13 @@ class Shift(Settings):
     action_rotation: float = 0
     action_scale: Annotated[list[float], _as_list] = Field(default_factory=list)
     action_bias: Annotated[list[float], _as_list] = Field(default_factory=list)
-    action_delay: int = Field(0, ge=0, le=1000)
+    action_delay: int = Field(default=0, ge=0, le=1000)
 
 
 class EnvironmentSettings(Settings):
     env: str
     env_kwargs: dict[str, Any] = Field(default_factory=dict)
-    episode_steps: int | None = Field(None, ge=1, le=LONGEST_EPISODE)
+    episode_steps: int | None = Field(default=None, ge=1, le=LONGEST_EPISODE)
 
     @property
     def is_factory(self) -> bool:

@@ -1,8 +1,10 @@
 """Where tensors live, and what makes training repeat exactly."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from ferry.base.errors import FerryError, describe_unknown
@@ -21,18 +23,24 @@ def choose_device(name: str) -> torch.device:
 
 @contextmanager
 def repeatable(seed: int, purpose: str) -> Iterator[None]:
-    """Seed torch for the block, and leave the caller's random state and threads as they were.
+    """Seed every global generator for the block, and leave them and torch's threads as they were.
 
     One thread makes sums independent of the number of cores; networks this small gain little from more.
     """
-    threads = torch.get_num_threads()
+    threads, numpy_state, python_state = torch.get_num_threads(), np.random.get_state(), random.getstate()
+    own_seed = next(seed_stream(seed, purpose))
+    # Users' environments often draw from these instead of from the seed that reset is given.
+    np.random.seed(own_seed)
+    random.seed(own_seed)
     torch.set_num_threads(1)
     # Adam's moments for idle units decay into denormals, which slow a CPU several times over.
     torch.set_flush_denormal(True)
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)):
-            torch.manual_seed(next(seed_stream(seed, purpose)))
+            torch.manual_seed(own_seed)
             yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)

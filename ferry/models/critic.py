@@ -18,14 +18,17 @@ class Critic(nn.Module):
         self.sizes = {"observation_size": observation_size, "action_size": action_size, "width": width}
         self.standardise = Standardiser(observation_size)
         self.register_buffer("reward_unit", torch.ones(()))
-        self.layers: list[tuple[nn.Parameter, nn.Parameter]] = []
         for index, (inputs, outputs) in enumerate(pairwise([observation_size + action_size, width, width, 1])):
             weight, bias = (
                 nn.Parameter(torch.empty(2, rows, outputs).uniform_(-1, 1) / inputs**0.5) for rows in (inputs, 1)
             )
             self.register_parameter(f"weight{index}", weight)
             self.register_parameter(f"bias{index}", bias)
-            self.layers.append((weight, bias))
+
+    @property
+    def layers(self) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's weight, (2, inputs, outputs), and bias, (2, 1, outputs)."""
+        return [(getattr(self, f"weight{index}"), getattr(self, f"bias{index}")) for index in range(3)]
 
     def calibrate(self, rewards: Tensor) -> None:
         """Take a typical reward's size as the unit, so that one set of learning settings suits any reward scale."""
@@ -38,9 +41,8 @@ class Critic(nn.Module):
 
     def forward(self, observations: Tensor, actions: Tensor, first_only: bool = False) -> Tensor:
         """Map (batch, observation_size) and (batch, action_size) in [-1, 1] to (2, batch), or to (1, batch)."""
-        layers = [(weight[:1], bias[:1]) for weight, bias in self.layers] if first_only else self.layers
-        values = torch.cat([self.standardise(observations), actions], dim=1).expand(len(layers[0][0]), -1, -1)
-        for weight, bias in layers[:-1]:
-            values = torch.baddbmm(bias, values, weight).relu_()
-        weight, bias = layers[-1]
+        *hidden, (weight, bias) = [(w[:1], b[:1]) for w, b in self.layers] if first_only else self.layers
+        values = torch.cat([self.standardise(observations), actions], dim=1).expand(len(weight), -1, -1)
+        for hidden_weight, hidden_bias in hidden:
+            values = torch.baddbmm(hidden_bias, values, hidden_weight).relu_()
         return (values * weight.view(len(weight), 1, -1)).sum(dim=2) + bias[:, 0]

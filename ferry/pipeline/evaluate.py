@@ -3,12 +3,12 @@
 This is the only stage that reads the target's reward.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ferry.base.console import progress_bar, say
+from ferry.base.console import progress_bar
 from ferry.base.errors import require_choice
 from ferry.base.randomness import seed_stream
 from ferry.domains.domain import close
@@ -16,7 +16,7 @@ from ferry.domains.loading import mujoco_model
 from ferry.domains.rendering.film import camera_names
 from ferry.pipeline.run import Run
 from ferry.pipeline.task import EvaluateSettings
-from ferry.report.footage import perform
+from ferry.report.footage import Performance, perform
 from ferry.report.page import write_page
 from ferry.report.statistics import summarise
 from ferry.report.summary import as_text, summary
@@ -51,13 +51,12 @@ def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any
     with progress_bar("evaluate", len(entrants) * len(seeds), "episode") as bar:
         performances = {name: perform(recipe, policy, seeds, bar.update) for name, (recipe, policy) in entrants.items()}
     videos, note = write_videos(folder / "videos", performances, settings.videos, settings.camera)
-    if note:
-        say(note)
     results = {
         "results": {name: summarise(performance.scores) for name, performance in performances.items()},
         "returns": {name: performance.scores.returns.tolist() for name, performance in performances.items()},
         "videos": videos,
         "video_note": note,
+        "start_note": _start_note(performances.values(), len(seeds)),
     }
     report = summary(run.task.name, run.seed, run.results("translate"), results)
     write_page(folder / "report.html", report, run.task.settings.description, run.results("train-source"))
@@ -65,4 +64,15 @@ def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any
 
 
 def describe(results: dict[str, Any]) -> str:
-    return "Means, with 95% intervals:\n" + as_text(results["results"])
+    notes = [f"  {note}" for note in (results["start_note"], results["video_note"]) if note]
+    return "\n".join(["Means, with 95% intervals:", as_text(results["results"]), *notes])
+
+
+def _start_note(performances: Iterable[Performance], episodes: int) -> str | None:
+    distinct = min(performance.distinct_starts for performance in performances)
+    if distinct == episodes:
+        return None
+    return (
+        f"The {episodes} episodes had only {distinct} distinct first observation(s), so the intervals say nothing "
+        "of other starts. Make reset() draw the start from its seed."
+    )

@@ -20,14 +20,14 @@ _any_case = BeforeValidator(lambda given: given.lower() if isinstance(given, str
 
 class SourceSettings(EnvironmentSettings):
     learner: Annotated[str, _any_case] = "td3"
-    steps: int = Field(400_000, ge=100, le=1_000_000_000)
+    steps: int = Field(default=400_000, ge=100, le=1_000_000_000)
     policy: str | None = None
     settings: LearnerSettings = LearnerSettings()
 
 
 class TargetSettings(EnvironmentSettings):
     hardware: bool | None = None
-    steps: int = Field(20_000, ge=100, le=10_000_000)
+    steps: int = Field(default=20_000, ge=100, le=10_000_000)
     shift: Shift = Shift()
 
     @model_validator(mode="after")
@@ -42,14 +42,14 @@ class TargetSettings(EnvironmentSettings):
 
 
 class CollectSettings(Settings):
-    source_transitions: int = Field(100_000, ge=100, le=10_000_000)
-    target_transitions: int | None = Field(None, ge=2)
+    source_transitions: int = Field(default=100_000, ge=100, le=10_000_000)
+    target_transitions: int | None = Field(default=None, ge=2)
     policy: Annotated[Literal["noisy", "trained", "random"], _any_case] = "noisy"
 
 
 class EvaluateSettings(Settings):
-    episodes: int = Field(50, ge=2, le=100_000)
-    videos: int = Field(3, ge=0, le=3)
+    episodes: int = Field(default=50, ge=2, le=100_000)
+    videos: int = Field(default=3, ge=0, le=3)
     camera: str | None = None
 
 

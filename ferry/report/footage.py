@@ -1,18 +1,17 @@
 """Scoring a policy while keeping what it takes to show any of its episodes."""
 
-import inspect
 import math
-import pkgutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from ferry.base.errors import FerryError, explained
 from ferry.domains.domain import Domain, Recipe
-from ferry.domains.loading import mujoco_data, mujoco_model
+from ferry.domains.loading import mujoco_data, mujoco_model, takes_render_mode
 from ferry.domains.rendering.film import RAYS, best_renderer, film
 from ferry.domains.rendering.poses import read_pose, resample
 from ferry.domains.rollout import Scores, Step, rollout, tally
@@ -36,6 +35,7 @@ class Performance:
     seeds: list[int]
     scores: Scores
     lengths: np.ndarray
+    distinct_starts: int
     period: float
     """Seconds a step."""
     model: mujoco.MjModel | None
@@ -62,12 +62,10 @@ class Performance:
     def _own_frames(self, episode: int, steps: np.ndarray) -> Iterator[np.ndarray]:
         """Run the episode again from its seed, and let the environment draw it."""
         settings = self.recipe.settings
-        takes_mode = (
-            not settings.is_factory or "render_mode" in inspect.signature(pkgutil.resolve_name(settings.env)).parameters
-        )
+        arguments: dict[str, Any] = {"render_mode": "rgb_array"} if takes_render_mode(settings) else {}
         with (
             explained(f"{settings.env} cannot render", "Give it an rgb_array render mode, and what that needs."),
-            Domain(self.recipe, **({"render_mode": "rgb_array"} if takes_mode else {})) as domain,
+            Domain(self.recipe, **arguments) as domain,
         ):
             replay = rollout(domain, greedy(self.policy), [self.seeds[episode]])
             for step, _ in enumerate(islice(replay, steps[-1] + 1)):
@@ -82,6 +80,7 @@ def perform(recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[
     """Run one episode for each seed. `advance` counts finished episodes."""
     poses: list[list[np.ndarray]] = [[] for _ in seeds]
     lengths = np.zeros(len(seeds), int)
+    starts: set[bytes] = set()
     with Domain(recipe, min(COPIES, len(seeds))) as domain:
         envs = [instance.env for instance in domain.instances]
         model = mujoco_model(envs[0]) if mujoco_data(envs[0]) else None
@@ -95,10 +94,11 @@ def perform(recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[
             for step in rollout(domain, behave, seeds):
                 for episode, pose in zip(step.episodes, latest, strict=False):
                     poses[episode].append(pose)
+                starts.update(row.tobytes() for row in step.transitions.observations[lengths[step.episodes] == 0])
                 lengths[step.episodes] += 1
                 advance(int(step.transitions.ended.sum()))
                 yield step
 
         scores = tally(watched(), len(seeds))
         period = domain.spaces.control_period or 1 / (getattr(envs[0], "metadata", {}).get("render_fps") or FRAME_RATE)
-    return Performance(recipe, policy, seeds, scores, lengths, period, model, poses)
+    return Performance(recipe, policy, seeds, scores, lengths, len(starts), period, model, poses)

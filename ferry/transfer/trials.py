@@ -75,7 +75,7 @@ class Trials:
         """Return one episode's translated return, scaled up to a whole episode's length if it was cut."""
         data, whole = self._view.episode(noisy(candidate.policy, np.array([noise]), self._generator), limit)
         self.episodes.append(self._models.with_translated_rewards(data))
-        total = float(np.sum(self.episodes[-1].rewards, dtype=float))
+        total = float(np.asarray(self.episodes[-1].rewards, float).sum())
         if not whole:
             total *= self._view.episode_steps / len(data)
         self.log.append(Trial(candidate.name, self._view.spent, noise > 0, whole, total))

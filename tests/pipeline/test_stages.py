@@ -210,3 +210,16 @@ def test_a_run_on_cuda_gives_a_policy_that_opens_on_a_cpu(finished, ferry):
     assert success("translated", "gpu") >= 0.9
     on_cpu, on_gpu = (load_policy("gpu/translated", device)([0.3, 0.2]) for device in ("cpu", "cuda"))
     np.testing.assert_allclose(on_cpu, on_gpu, atol=1e-4)
+
+
+def test_an_evaluation_that_repeats_one_start_says_so(finished, ferry):
+    assert report()["start_note"] is None
+    write_task(finished, (TARGET, '[target]\nenv = "toys:FixedStart"'))
+    assert "only 1 distinct first observation" in ferry("run", *RUN)
+
+
+def test_readings_that_mean_something_else_are_not_called_transferred(finished, ferry):
+    write_task(finished, (TARGET, '[target]\nenv = "toys:NoisyReadings"'))
+    ferry("run", *RUN)
+    assert report()["predicted_score"] > 0.75
+    assert report()["verdict"] != "transferred"

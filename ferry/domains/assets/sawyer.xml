@@ -2,9 +2,9 @@
 <mujoco model="sawyer">
   <compiler angle="radian"/>
   <option timestep="0.01" integrator="implicitfast"/>
-  <statistic center="0.45 0 0.15" extent="1.2"/>
+  <statistic center="0.4 0 0.27" extent="1"/>
   <visual>
-    <global azimuth="145" elevation="-32"/>
+    <global azimuth="115" elevation="-28"/>
     <headlight ambient="0.4 0.4 0.4" diffuse="0.45 0.45 0.45" specular="0 0 0"/>
   </visual>
 

@@ -14,7 +14,7 @@ class OpenGlRenderer:
         quality.numslices, quality.numstacks, quality.numquads = 16, 8, 1
         self._camera = camera
         self._renderer = mujoco.Renderer(model, size, size)
-        for effect in ("SHADOW", "REFLECTION", "SKYBOX"):
+        for effect in ("SHADOW", "REFLECTION", "HAZE"):
             self._renderer.scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{effect}")] = False
 
     def draw(self, data: mujoco.MjData) -> np.ndarray:
