@@ -12,7 +12,7 @@ from ferry.models.critic import Critic
 from ferry.models.policy import Policy
 from ferry.transfer import matching, rounds, source_models
 from ferry.transfer.effort import Effort
-from ferry.transfer.selection import choose, predicted_return, standing
+from ferry.transfer.selection import choose, predicted_return, shortlist, standing
 from ferry.transfer.settings import TranslateSettings
 from ferry.transfer.trials import Candidate, Trial, Trials
 from ferry.transfer.verdict import Evidence, Scale, Verdict, judge
@@ -21,8 +21,9 @@ DIRECT_SHARE = 0.05
 SELECTION_SHARE = 0.42
 BUDGET_PER_ROUND = 900
 FEWEST_ROUNDS = 4
-MOST_ROUNDS = 18
+MOST_ROUNDS = 16
 FEWEST_STEPS = 10
+IMAGINED_EPISODES = 24
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,9 @@ def transfer(source: Source, view: TargetView, first: Transitions, settings: Tra
             learned.append(candidate)
             bar.set_postfix_str(f"{candidate.name} predicts {standing(candidate):,.0f}", refresh=False)
         held_out_from = len(trials.episodes)
-        best = choose(learning.direct, learned, trials, view)
+        starts = trials.first_observations(IMAGINED_EPISODES)
+        finalists = shortlist(learned, lambda each: learning.imagined_return(each, starts, view.episode_steps))
+        best = choose(learning.direct, finalists, trials, view)
     held_out = trials.rows(since=held_out_from)
     evidence = Evidence(
         predicted_return=predicted_return(best),

@@ -26,9 +26,11 @@ IMAGINED_ROWS = 104
 """Of each batch."""
 SOURCE_START_SHARE = 0.2
 """Rollouts that start from the source's states, so that the critic remembers falls that the target has not shown."""
+RETURN_STEPS = 3
 ACTOR_RATE = 3e-4
 CRITIC_RATE = 1e-3
 AVERAGING = 0.2
+FALL_COST_SHARE = 0.5
 STRIDE = 0.15
 """How far a typical action moves in one round, as a share of half its range."""
 
@@ -44,18 +46,19 @@ class Refinement:
         self, start: Policy, to_source: ActionTranslator, critic: Critic, models: SourceModels, effort: Effort
     ) -> None:
         self._policy, self._models, self._effort = start, models, effort
-        self._dynamics, critic = copy.deepcopy(models.dynamics), copy.deepcopy(critic)
-        self._dynamics.read_actions_through(to_source.linear)
+        self.dynamics, critic = copy.deepcopy(models.dynamics), copy.deepcopy(critic)
+        self.dynamics.read_actions_through(to_source.linear)
         critic.read_actions_through(to_source.linear)
         self._learner = ActorCritic(copy.deepcopy(start.chain), critic, LearnerSettings())
+        self._fall_cost = FALL_COST_SHARE * _return_lost_by_ending(models.rows)
         self._stiffness: Tensor | None = None
 
     def improve(self, rows: Rows, pace: float) -> Policy:
         """Learn from all target `rows` so far, which carry translated rewards, at `pace` times the full rate."""
         effort, learner = self._effort, self._learner
-        fit(self._dynamics.parameters(), self._dynamics.loss, rows, effort.of(MODEL_STEPS), MODEL_RATE, effort.advance)
+        fit(self.dynamics.parameters(), self.dynamics.loss, rows, effort.of(MODEL_STEPS), MODEL_RATE, effort.advance)
         learner.set_learning_rates(pace * ACTOR_RATE, pace * CRITIC_RATE)
-        real = Replay.holding(rows)
+        real = Replay.holding(self._with_fall_cost(rows))
         if self._stiffness is None:
             # Until the critic knows the target's values, its gradient would only do harm.
             for _ in range(effort.of(WARM_UP_BURSTS)):
@@ -74,14 +77,19 @@ class Refinement:
         count = BURST_UPDATES * IMAGINED_ROWS // imagination.STEPS
         borrowed = int(SOURCE_START_SHARE * count)
         starts = torch.cat([rows.draw(count - borrowed).observations, self._models.rows.draw(borrowed).observations])
-        imagined = imagination.imagine(self._learner.actor, self._dynamics, self._models.reward, starts)
+        steps = imagination.imagine(self._learner.actor, self.dynamics, self._models.reward, starts)
+        imagined = Replay.holding(self._with_fall_cost(steps), lanes=count)
         discount = self._policy.notes["discount"]
         samples = [
-            real.sample(BURST_UPDATES * REAL_ROWS, discount, return_steps=1),
-            imagined.sample(BURST_UPDATES * IMAGINED_ROWS, discount, return_steps=1),
+            real.sample(BURST_UPDATES * REAL_ROWS, discount, RETURN_STEPS),
+            imagined.sample(BURST_UPDATES * IMAGINED_ROWS, discount, RETURN_STEPS),
         ]
         self._learner.train(minibatches(samples, BURST_UPDATES), move_actor, self._spring)
         self._effort.advance(BURST_UPDATES)
+
+    def _with_fall_cost(self, rows: Rows) -> Rows:
+        """Charge for ending early. Under a discount alone, it pays to sprint for a few seconds and then fall."""
+        return rows._replace(rewards=rows.rewards - self._fall_cost * rows.terminated)
 
     def _spring(self, observations: Tensor, actions: Tensor) -> Tensor:
         """Hold actions near the last round's, since the model can be trusted only near data."""
@@ -94,6 +102,16 @@ class Refinement:
 def planned_updates(effort: Effort, rounds: int) -> int:
     each_round = effort.of(MODEL_STEPS) + effort.of(ROUND_BURSTS) * BURST_UPDATES
     return effort.of(WARM_UP_BURSTS) * BURST_UPDATES + rounds * each_round if rounds else 0
+
+
+def _return_lost_by_ending(rows: Rows) -> float:
+    """Return how much less a terminated episode earns than one that runs on; 0 where ending is the aim."""
+    is_last = rows.ended > 0
+    totals = rows.rewards.double().cumsum(dim=0)[is_last]
+    returns, terminated = totals.diff(prepend=totals.new_zeros(1)), rows.terminated[is_last] > 0
+    if terminated.all() or not terminated.any():
+        return 0.0
+    return max(float(returns[~terminated].mean() - returns[terminated].mean()), 0.0)
 
 
 def _typical_pull(critic: Critic, actor: Chain, observations: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from torch import Tensor
 
 from ferry.data.spaces import Spaces
 from ferry.models.critic import Critic
@@ -10,6 +11,7 @@ from ferry.models.policy import Policy
 from ferry.transfer import matching, refinement
 from ferry.transfer.direct import translated_policy
 from ferry.transfer.effort import Effort
+from ferry.transfer.imagination import imagined_return
 from ferry.transfer.selection import standing
 from ferry.transfer.source_models import SourceModels
 from ferry.transfer.trials import Candidate, Trials
@@ -24,6 +26,7 @@ class Rounds:
     def __init__(self, source: Policy, critic: Critic, models: SourceModels, target: Spaces, effort: Effort) -> None:
         self._source, self._critic, self._models, self._target, self._effort = source, critic, models, target, effort
         self._unchanged = self.translators = matching.direct_translators(source.spaces, target, models)
+        self._dynamics = models.dynamics
         self.direct = Candidate("direct", translated_policy(source, self._unchanged.to_target, target))
 
     def candidates(self, trials: Trials, count: int) -> Iterator[Candidate]:
@@ -37,8 +40,13 @@ class Rounds:
             yield candidate
         start = max(inverses, key=standing)
         refiner = refinement.Refinement(start.policy, inverses[start], self._critic, self._models, self._effort)
+        self._dynamics = refiner.dynamics
         for number, pace in enumerate(np.linspace(1, FINAL_PACE, max(count - MATCHING_ROUNDS, 0))):
             yield Candidate(f"refined {number + 1}", refiner.improve(trials.rows(), float(pace)))
+
+    def imagined_return(self, candidate: Candidate, starts: Tensor, episode_steps: int) -> float:
+        """Return the candidate's mean return from `starts` in the latest model of the target."""
+        return imagined_return(candidate.policy.chain, self._dynamics, self._models.reward, starts, episode_steps)
 
 
 def planned_updates(effort: Effort, count: int) -> int:

@@ -1,5 +1,6 @@
 """Choosing the policy to hand back, without target reward."""
 
+from collections.abc import Callable
 from statistics import fmean
 
 from ferry.domains.target_view import TargetView
@@ -19,14 +20,22 @@ def predicted_return(candidate: Candidate) -> float:
     return fmean(candidate.clean_returns)
 
 
-def choose(direct: Candidate, learned: list[Candidate], trials: Trials, view: TargetView) -> Candidate:
-    """Spend what is left of the budget on the best candidates. The winner is never predicted below `direct`.
+def shortlist(learned: list[Candidate], imagined: Callable[[Candidate], float]) -> list[Candidate]:
+    """Return those that look good both in their rounds and over whole `imagined` episodes, and the best in its round.
+
+    A round is too short to show a late fall, and a model may be wrong, so neither is trusted alone.
+    """
+    cautious = sorted(learned, key=lambda candidate: min(standing(candidate), imagined(candidate)), reverse=True)
+    ranked = [*cautious[: FINALISTS - 1], *sorted(learned, key=standing, reverse=True)]
+    return list(dict.fromkeys(ranked))[:FINALISTS]
+
+
+def choose(direct: Candidate, finalists: list[Candidate], trials: Trials, view: TargetView) -> Candidate:
+    """Spend what is left of the budget on the finalists. The winner is never predicted below `direct`.
 
     One lucky episode can make a poor round look good, so whichever candidate leads is always the next to run again.
     """
     heat = view.remaining / HEATS
-    tried = [candidate for candidate in learned if candidate.noisy_returns]
-    finalists = sorted(tried, key=standing, reverse=True)[:FINALISTS]
     for candidate in finalists:
         trials.test(candidate, heat)
     field = [direct, *(candidate for candidate in finalists if candidate.clean_returns)]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
@@ -52,6 +54,11 @@ class Trials:
         """Return all target rows, with translated rewards; or those from episode number `since` on."""
         pieces = [self._first, *self.episodes] if since is None else self.episodes[since:]
         return Rows.of(concatenate(pieces), self._models.rows.rewards.device)
+
+    def first_observations(self, count: int) -> Tensor:
+        """Return (count, observation_size) from the starts of the target's episodes so far."""
+        starts = [self.episodes[index % len(self.episodes)].observations[0] for index in range(count)]
+        return torch.as_tensor(np.array(starts), device=self._models.rows.rewards.device)
 
     def explore(self, candidate: Candidate, steps: int, noise: float) -> None:
         """Run noisy episodes for at most `steps` steps. A longer one is cut, so that learning need not wait."""

@@ -3,7 +3,7 @@
 import torch
 from support import random_data, recipe
 
-from ferry.data.replay import Rows
+from ferry.data.replay import Replay, Rows
 from ferry.learners.actor_critic import actor_loss, critic_loss
 from ferry.models.critic import Critic
 from ferry.models.dynamics import Dynamics, InverseDynamics, RewardModel
@@ -25,7 +25,9 @@ def test_every_loss_stays_on_its_device():
     source, critic = Policy(Chain([Actor(2, 2, 4)]).to(META), spaces, {"discount": 0.9}), Critic(2, 2, 4).to(META)
     critic.calibrate(rows.rewards)
     actor = translated_policy(source, translators.to_target, spaces).chain
-    batch = imagine(actor, dynamics, reward, rows.draw(4).observations).sample(8, 0.9, return_steps=3)
+    batch = Replay.holding(imagine(actor, dynamics, reward, rows.draw(4).observations), 4).sample(
+        8, 0.9, return_steps=3
+    )
     losses = [
         *(model.loss(rows) for model in (dynamics, inverse, reward)),
         action_cycle_loss(translators, rows.observations, rows.actions),

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ferry.transfer.selection import choose, predicted_return
+from ferry.transfer.selection import choose, predicted_return, shortlist
 from ferry.transfer.trials import Candidate
 
 
@@ -25,6 +25,19 @@ def test_one_lucky_episode_does_not_win():
     script = Script({"lucky": [3500, 900, 900], "steady": [3000] * 6}, remaining=600)
     learned = [Candidate("lucky", None, [3400]), Candidate("steady", None, [2800])]
     assert choose(Candidate("direct", None, [], [2000]), learned, script, script).name == "steady"
+
+
+def test_the_shortlist_trusts_neither_a_short_round_nor_the_model_alone():
+    figures = {
+        "sprinter": (3300, 1500),
+        "steady": (2800, 2900),
+        "fell": (900, 3500),
+        "fair": (2700, 2700),
+        "slow": (2000, 2000),
+    }
+    learned = [Candidate(name, None, [real]) for name, (real, _) in figures.items()]
+    finalists = shortlist(learned, lambda candidate: figures[candidate.name][1])
+    assert [candidate.name for candidate in finalists] == ["steady", "fair", "sprinter"]
 
 
 @given(st.lists(st.lists(st.integers(-100, 100), min_size=9, max_size=9), min_size=1, max_size=6), st.integers(0, 800))
