@@ -41,12 +41,13 @@ def actor_loss(
 
 
 class ActorCritic:
-    """Trains an actor and a critic in place."""
+    """Trains a critic, and the actor's parameters that require gradients, in place."""
 
     def __init__(self, actor: Chain, critic: Critic, settings: LearnerSettings) -> None:
         self.actor, self.critic, self.settings = actor, critic, settings
         self._slow_actor, self._slow_critic = copy.deepcopy(actor), copy.deepcopy(critic)
-        self._actor_optimiser = torch.optim.Adam(actor.parameters(), settings.learning_rate, fused=True)
+        trained = [parameter for parameter in actor.parameters() if parameter.requires_grad]
+        self._actor_optimiser = torch.optim.Adam(trained, settings.learning_rate, fused=True)
         self._critic_optimiser = torch.optim.Adam(critic.parameters(), settings.learning_rate, fused=True)
         self._parameters: list[Tensor] = [*actor.parameters(), *critic.parameters()]
         self._slow_parameters: list[Tensor] = [*self._slow_actor.parameters(), *self._slow_critic.parameters()]

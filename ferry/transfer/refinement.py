@@ -38,8 +38,8 @@ STRIDE = 0.15
 class Refinement:
     """TD3 on translated reward, fed mostly by rollouts of a target dynamics model.
 
-    It trains a copy of `start`'s whole chain. The model and the critic begin as the source's, reading target actions
-    through the linear part of `to_source`.
+    It trains a copy of `start` up to its last link, H, which stays fixed: moving both makes rounds less steady. The
+    model and the critic begin as the source's, reading target actions through the linear part of `to_source`.
     """
 
     def __init__(
@@ -49,8 +49,10 @@ class Refinement:
         self.dynamics, critic = copy.deepcopy(models.dynamics), copy.deepcopy(critic)
         self.dynamics.read_actions_through(to_source.linear)
         critic.read_actions_through(to_source.linear)
-        self._learner = ActorCritic(copy.deepcopy(start.chain), critic, LearnerSettings())
-        self._fall_cost = FALL_COST_SHARE * _return_lost_by_ending(models.rows)
+        actor = copy.deepcopy(start.chain)
+        actor.links[-1].requires_grad_(False)
+        self._learner = ActorCritic(actor, critic, LearnerSettings())
+        self._fall_cost = FALL_COST_SHARE * return_lost_by_ending(models.rows)
         self._stiffness: Tensor | None = None
 
     def improve(self, rows: Rows, pace: float) -> Policy:
@@ -104,7 +106,7 @@ def planned_updates(effort: Effort, rounds: int) -> int:
     return effort.of(WARM_UP_BURSTS) * BURST_UPDATES + rounds * each_round if rounds else 0
 
 
-def _return_lost_by_ending(rows: Rows) -> float:
+def return_lost_by_ending(rows: Rows) -> float:
     """Return how much less a terminated episode earns than one that runs on; 0 where ending is the aim."""
     is_last = rows.ended > 0
     totals = rows.rewards.double().cumsum(dim=0)[is_last]
