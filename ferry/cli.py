@@ -4,13 +4,13 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import tyro
 
 from ferry.base.errors import FerryError
 from ferry.pipeline.catalogue import descriptions
-from ferry.pipeline.request import Request
+from ferry.pipeline.request import UNSTATED_DEFAULT, Request
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class TrainSource(Request):
     """Train the source policy, or take it from the cache or from source.policy."""
 
     stages: ClassVar[tuple[str, ...]] = ("train-source",)
-    steps: int | None = None
+    steps: Annotated[int | None, UNSTATED_DEFAULT] = None
     """Training steps, in place of the task file's."""
 
 
@@ -27,11 +27,11 @@ class CollectData(Request):
     """Record source transitions and the first target transitions."""
 
     stages: ClassVar[tuple[str, ...]] = ("collect-data",)
-    source_transitions: int | None = None
+    source_transitions: Annotated[int | None, UNSTATED_DEFAULT] = None
     """By default, 100,000."""
-    target_transitions: int | None = None
+    target_transitions: Annotated[int | None, UNSTATED_DEFAULT] = None
     """They count against the target's budget. By default, a tenth of it."""
-    policy: Literal["noisy", "trained", "random"] | None = None
+    policy: Annotated[Literal["noisy", "trained", "random"] | None, UNSTATED_DEFAULT] = None
     """What acts: the source policy with noise (the default), without it, or random actions."""
 
 
@@ -47,11 +47,11 @@ class Evaluate(Request):
     """Score source, direct and translated; write the report and videos."""
 
     stages: ClassVar[tuple[str, ...]] = ("evaluate",)
-    episodes: int | None = None
+    episodes: Annotated[int | None, UNSTATED_DEFAULT] = None
     """Episodes for each policy. By default, 50."""
-    videos: int | None = None
+    videos: Annotated[int | None, UNSTATED_DEFAULT] = None
     """3 (the default) films the worst, median and best episodes; 2 the worst and best; 1 the median; 0 none."""
-    camera: str | None = None
+    camera: Annotated[str | None, UNSTATED_DEFAULT] = None
     """The name of a camera in the MuJoCo model."""
 
 

@@ -3,17 +3,21 @@
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import tyro
 
 from ferry.base.errors import FerryError
 
+UNSTATED_DEFAULT = tyro.conf.arg(help_behavior_hint="")
+"""For an option whose help text gives the default, in place of "(default: None)"."""
+
 
 @dataclass(frozen=True)
 class Request:
-    task: tyro.conf.Positional[str]
+    task: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="TASK")]
     """A built-in task (see `ferry tasks`), or the path of a TOML file."""
-    out: Path | None = None
+    out: Annotated[Path | None, UNSTATED_DEFAULT] = None
     """The run folder. By default, runs/<task>/seed-<n>."""
     seed: int = 0
     """The same seed repeats a run exactly on the same CPU."""

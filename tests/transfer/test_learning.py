@@ -28,7 +28,7 @@ def models():
 
 def test_translated_rewards_match_the_ones_that_were_withheld(models):
     data = point_data({"action_rotation": 90})
-    assert np.abs(models.with_translated_rewards(data).rewards - data.rewards).mean() < 0.03
+    assert np.abs(models.with_translated_rewards(data).rewards - data.rewards).mean() < 0.15 * data.rewards.std()
 
 
 def test_matching_undoes_rewiring_reversal_and_bias(models):
