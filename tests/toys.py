@@ -63,8 +63,11 @@ class OldPoint:
     """Gym before 0.26: `seed()`, a bare observation from `reset`, and four values from `step`."""
 
     def __init__(self, flags_time_limit=True):
-        self.inner, self.flags_time_limit = Point(), flags_time_limit
+        self.inner, self.flags_time_limit = DrawnPoint(), flags_time_limit
         self.observation_space, self.action_space = self.inner.observation_space, self.inner.action_space
+
+    def render(self, mode="human"):
+        return self.inner.render() if mode == "rgb_array" else None
 
     def seed(self, seed):
         self.next_seed = seed
@@ -112,11 +115,14 @@ class Sled(gymnasium.Env):
 
     observation_space = Box(-np.inf, np.inf, (2,))
 
-    def __init__(self, shared=False, force=10.0):
+    def __init__(self, shared=False, force=10.0, reweighs=False):
+        self.reweighs = reweighs
         self.model = SHARED_MODEL if shared else mujoco.MjModel.from_xml_string(SLED)
         self.data, self.action_space = mujoco.MjData(self.model), Box(-force, force, (1,))
 
     def reset(self, *, seed=None, options=None):
+        if self.reweighs:
+            self.model.body_mass[1] = np.random.uniform(0.9, 1.1)
         mujoco.mj_resetData(self.model, self.data)
         return self.data.qvel.copy(), {}
 
@@ -141,3 +147,26 @@ class NoisyReadings(Point):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         return self.np_random.normal(0, 0.05, 2), {}
+
+
+class Careless(Point):
+    """Ignores its seed, and draws its start and its length from NumPy's global generator."""
+
+    def reset(self, *, seed=None, options=None):
+        self.position, self.steps, self.length = np.random.uniform(-1, 1, 2), 0, np.random.randint(5, 100)
+        return self.position.copy(), {}
+
+
+class Balance(Point):
+    """Pays for each step near the origin. It declares no time limit, and random actions never reach it."""
+
+    def __init__(self):
+        super().__init__(length=60)
+
+    def reset(self, *, seed=None, options=None):
+        self.position = 0.1 * super().reset(seed=seed)[0]
+        return self.position.copy(), {}
+
+    def step(self, action):
+        observation, reward, _, truncated, info = super().step(action)
+        return observation, 1 + reward, reward < -0.5, truncated, info

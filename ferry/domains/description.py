@@ -45,6 +45,8 @@ def describe(env: Any, name: str) -> Spaces:
 def _leaves(space: Any, keys: tuple[str, ...], name: str) -> Iterator[tuple[tuple[str, ...], np.ndarray, np.ndarray]]:
     """Yield the keys and bounds of each array. Keys are sorted, so that two domains agree on the order."""
     if isinstance(getattr(space, "spaces", None), Mapping):
+        if not all(isinstance(key, str) for key in space.spaces):
+            raise FerryError(f"{name} has the observation keys {list(space.spaces)}. Use strings as keys.")
         for key in sorted(space.spaces):
             yield from _leaves(space.spaces[key], (*keys, key), name)
     elif hasattr(space, "low"):

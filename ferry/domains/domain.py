@@ -1,6 +1,7 @@
 """Many copies of one environment, with its shift applied."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -28,11 +29,15 @@ class Recipe:
     fallback_episode_steps: int = DEFAULT_EPISODE_STEPS
     """Where episodes are cut if neither the task file nor the environment sets a limit."""
 
-    def make(self, **extra: Any) -> Any:
+    def make(self) -> Any:
         """Build one environment, with the physics shifted."""
+        return self.build()[0]
+
+    def build(self, **extra: Any) -> tuple[Any, Callable[[], bool]]:
+        """Return the environment, and a test of whether its physics is still shifted."""
         env = make_environment(self.settings, self.folder, **extra)
         if not shifts_physics(self.shift):
-            return env
+            return env, lambda: True
         model = mujoco_model(env)
         if model is None:
             raise FerryError(
@@ -44,8 +49,8 @@ class Recipe:
         if mujoco_model(twin) is model:
             model = innermost(env).model = copy.copy(model)
         close(twin)
-        shift_physics(model, self.shift)
-        return env
+        is_shifted = shift_physics(model, self.shift)
+        return env, lambda: is_shifted(mujoco_model(env))
 
 
 class Domain:
@@ -53,7 +58,7 @@ class Domain:
 
     def __init__(self, recipe: Recipe, copies: int = 1, blind: bool = False, **extra: Any) -> None:
         name = recipe.settings.env
-        envs = [recipe.make(**extra) for _ in range(copies)]
+        envs, self._still_shifted = zip(*(recipe.build(**extra) for _ in range(copies)), strict=True)
         if len({id(innermost(env)) for env in envs}) < copies:
             raise FerryError(f"{name} returned the same environment twice. Make it build a new one on each call.")
         self.copies, self.blind = copies, blind
@@ -68,7 +73,13 @@ class Domain:
         ]
 
     def reset(self, index: int, seed: int) -> np.ndarray:
-        return self.instances[index].reset(seed)
+        observation = self.instances[index].reset(seed)
+        if not self._still_shifted[index]():
+            raise FerryError(
+                "The environment's reset overwrites the values that target.shift changed. "
+                "Make the change in the environment itself, through env_kwargs."
+            )
+        return observation
 
     def step(self, copies: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         """Step the given copies, with (len(copies), action_size). Return one array for each field of an Outcome."""

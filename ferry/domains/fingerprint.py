@@ -3,8 +3,11 @@
 import ast
 import hashlib
 import inspect
+import json
 import sys
+from itertools import product
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import mujoco
@@ -12,48 +15,56 @@ import numpy as np
 
 from ferry.base.files import hash_path
 from ferry.domains.domain import Recipe, close
-from ferry.domains.loading import innermost, mujoco_model, resolve_file
+from ferry.domains.loading import innermost, mujoco_model, resolve_files
 
 
 def fingerprint(recipe: Recipe) -> dict[str, Any]:
     """Return the recipe's settings, and hashes of its code, the files that it names and its compiled model."""
-    settings, env = recipe.settings, recipe.make()
-    close(env)
-    files = {
-        Path(path) for value in settings.env_kwargs.values() if (path := resolve_file(value, recipe.folder)) != value
-    }
-    modules = [type(innermost(env)).__module__, settings.env.rpartition(":")[0]]
+    settings, envs = recipe.settings, [recipe.make() for _ in range(2)]
+    files: set[Path] = set()
+    resolve_files(settings.env_kwargs, recipe.folder, files)
+    modules = [type(innermost(envs[0])).__module__, settings.env.rpartition(":")[0]]
     for module in filter(None, map(sys.modules.get, modules)):
         if getattr(module, "__file__", None):
-            files |= _with_neighbours(Path(inspect.getfile(module)), recipe.folder, set())
-    model = mujoco_model(env)
+            roots = {recipe.folder, *_own_root(module)} if ":" in settings.env else set()
+            files |= _with_imports(Path(inspect.getfile(module)), roots, set())
+    # A model that is drawn at random on each build says nothing about whether the environment has changed.
+    models = {_hash_model(model) for model in map(mujoco_model, envs) if model}
+    for env in envs:
+        close(env)
     return {
         "env": settings.env,
-        "env_kwargs": settings.model_dump(mode="json")["env_kwargs"],
+        "env_kwargs": json.loads(json.dumps(settings.env_kwargs, default=str), parse_constant=str),
         "episode_steps": settings.episode_steps,
         "shift": recipe.shift.model_dump(mode="json", exclude_defaults=True),
         "files": sorted(f"{path.name} {hash_path(path)}" for path in files),
-        "model": _hash_model(model) if model else None,
+        "model": models.pop() if len(models) == 1 else None,
     }
 
 
-def _with_neighbours(file: Path, folder: Path, found: set[Path]) -> set[Path]:
-    """Add `file` to `found`, with the modules in the task's folder that it imports, directly or not."""
+def _own_root(module: ModuleType) -> list[Path]:
+    """Return the folder that a module's package was imported from, unless that holds the installed libraries."""
+    root = Path(inspect.getfile(module)).parents[module.__name__.count(".") + hasattr(module, "__path__")]
+    return [] if root.name in ("site-packages", "dist-packages") else [root]
+
+
+def _with_imports(file: Path, roots: set[Path], found: set[Path]) -> set[Path]:
+    """Add `file` to `found`, with the modules under `roots` that it imports, directly or not."""
     if file in found or not file.is_file():
         return found
     found.add(file)
     for node in ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ():
         if isinstance(node, ast.Import):
-            root, names = folder, [alias.name for alias in node.names]
+            folders, names = roots, [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            root = file.parents[node.level - 1] if node.level else folder
+            folders = {file.parents[node.level - 1]} if node.level else roots
             names = [node.module or "", *(f"{node.module or ''}.{alias.name}" for alias in node.names)]
         else:
             continue
-        for name in names:
-            path = root.joinpath(*name.split("."))
-            _with_neighbours(path.with_suffix(".py"), folder, found)
-            _with_neighbours(path / "__init__.py", folder, found)
+        for folder, name in product(folders, names):
+            path = folder.joinpath(*name.split("."))
+            _with_imports(path.with_suffix(".py"), roots, found)
+            _with_imports(path / "__init__.py", roots, found)
     return found
 
 

@@ -7,25 +7,19 @@ import numpy as np
 from ferry.domains.domain import DEFAULT_EPISODE_STEPS, Domain, Recipe
 from ferry.domains.rollout import record, rollout
 
-PROBE_STEPS = 10_000
-PROBE_EPISODES = 3
+PROBE_STEPS = 5001
+PROBE_SEEDS = range(4)
 
 
 def find_episode_steps(recipe: Recipe) -> int:
-    """Return a simulator's time limit: the declared one, else one that random episodes run into, else the default."""
+    """Return a simulator's time limit: the declared one, else one that all random episodes meet, else the default."""
     generator = np.random.default_rng(0)
     with Domain(replace(recipe, fallback_episode_steps=PROBE_STEPS)) as domain:
         if domain.declared_episode_steps:
             return domain.declared_episode_steps
-        size, lengths = (1, domain.spaces.action_size), set()
-        for seed in range(PROBE_EPISODES):
-            episode = record(rollout(domain, lambda *_: generator.uniform(-1, 1, size), [seed]))
-            if not episode.terminated[-1]:
-                return len(episode) if len(episode) < PROBE_STEPS else DEFAULT_EPISODE_STEPS
-            lengths.add(len(episode))
+        size = (1, domain.spaces.action_size)
+        episodes = [record(rollout(domain, lambda *_: generator.uniform(-1, 1, size), [seed])) for seed in PROBE_SEEDS]
+    lengths = {len(episode) for episode in episodes} - {PROBE_STEPS}
     # An old-style environment may report its time limit as a plain `done`, always at the same step.
-    return (
-        lengths.pop()
-        if len(lengths) == 1 and domain.instances[0].is_old_style
-        else max(*lengths, DEFAULT_EPISODE_STEPS)
-    )
+    timed_out = domain.instances[0].is_old_style or all(episode.truncated[-1] for episode in episodes)
+    return lengths.pop() if timed_out and len(lengths) == 1 else max([*lengths, DEFAULT_EPISODE_STEPS])

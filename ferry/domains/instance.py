@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from ferry.base.errors import FerryError
+from ferry.base.randomness import seed_global_generators
 from ferry.data.spaces import Spaces
 from ferry.domains.action_shift import ActionShift
 from ferry.domains.loading import mujoco_data
@@ -46,6 +47,7 @@ class Instance:
     def reset(self, seed: int) -> np.ndarray:
         """Start an episode and return its first observation, (observation_size,)."""
         self._steps = 0
+        seed_global_generators(seed)
         if self._action_shift:
             self._action_shift.reset()
         try:
@@ -72,6 +74,11 @@ class Instance:
             return self._interpret(self.env.step(action.reshape(self._spaces.action_shape).copy()))
         except Exception as error:
             raise self._failure(f"step {self._steps} of an episode", error) from error
+
+    def render(self) -> Any:
+        """Return what the environment draws. Old Gym's takes the mode here, and would otherwise open a window."""
+        takes_mode = "mode" in inspect.signature(self.env.render).parameters
+        return self.env.render(mode="rgb_array") if takes_mode else self.env.render()
 
     def _interpret(self, result: tuple[Any, ...]) -> Outcome:
         out_of_time = self._steps >= self._episode_steps

@@ -25,7 +25,7 @@ mujoco.set_mju_user_warning(lambda message: None)
 
 def make_environment(settings: EnvironmentSettings, folder: Path, **extra: Any) -> Any:
     """Build the environment as its author wrote it. Modules and files are looked for in `folder` first."""
-    arguments = {name: resolve_file(value, folder) for name, value in settings.env_kwargs.items()} | extra
+    arguments = resolve_files(settings.env_kwargs, folder, set()) | extra
     if ":" in settings.env:
         import_beside(settings.env.partition(":")[0], folder)
     else:
@@ -51,10 +51,15 @@ def takes_render_mode(settings: EnvironmentSettings) -> bool:
     return "render_mode" in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
 
-def resolve_file(value: Any, folder: Path) -> Any:
-    """Make `value` an absolute path if it names a file in `folder`."""
+def resolve_files(value: Any, folder: Path, found: set[Path]) -> Any:
+    """Make each string in `value` that names a file in `folder` an absolute path, and add that path to `found`."""
+    if isinstance(value, dict):
+        return {key: resolve_files(item, folder, found) for key, item in value.items()}
+    if isinstance(value, list):
+        return [resolve_files(item, folder, found) for item in value]
     if isinstance(value, str) and os.path.isfile(folder / value):  # noqa: PTH113 (Path.is_file raises on long text)
-        return str((folder / value).resolve())
+        found.add(path := (folder / value).resolve())
+        return str(path)
     return value
 
 

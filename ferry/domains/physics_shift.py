@@ -13,14 +13,27 @@ from ferry.base.errors import FerryError, require_choice
 from ferry.domains.description import driven_joints, motor_names
 from ferry.domains.settings import WHOLE_MODEL, Shift
 
+SHIFTED_FIELDS = (
+    "body_mass",
+    "geom_friction",
+    "pair_friction",
+    "dof_armature",
+    "dof_damping",
+    "actuator_gear",
+    "actuator_gainprm",
+    "jnt_range",
+)
+
 
 def shifts_physics(shift: Shift) -> bool:
     return bool(shift.gravity) or any(getattr(shift, key) for key in PART_SHIFTS)
 
 
-def shift_physics(model: mujoco.MjModel, shift: Shift) -> None:
-    """Apply `shift` to `model` in place: first for the whole model, then for named parts."""
+def shift_physics(model: mujoco.MjModel, shift: Shift) -> Callable[[mujoco.MjModel], bool]:
+    """Apply `shift` to `model` in place, and return a test of whether a model still has the shifted values."""
+    before = _shiftable_values(model)
     for key, apply in PART_SHIFTS.items():
+        # The whole model first, so that a named part's armature overrides it.
         for part, value in sorted(getattr(shift, key).items(), key=lambda entry: entry[0] != WHOLE_MODEL):
             try:
                 apply(model, part, value)
@@ -31,6 +44,13 @@ def shift_physics(model: mujoco.MjModel, shift: Shift) -> None:
     if shift.gravity:
         model.opt.gravity[:] = shift.gravity if len(shift.gravity) == 3 else [0, 0, -shift.gravity[0]]
     mujoco.mj_setConst(model, mujoco.MjData(model))
+    after = _shiftable_values(model)
+    changed = before != after
+    return lambda later: np.array_equal(_shiftable_values(later)[changed], after[changed])
+
+
+def _shiftable_values(model: mujoco.MjModel) -> np.ndarray:
+    return np.concatenate([model.opt.gravity, *(getattr(model, field).ravel() for field in SHIFTED_FIELDS)])
 
 
 def _scale_mass(model: mujoco.MjModel, part: str, factor: float) -> None:

@@ -69,6 +69,8 @@ class Scores:
     returns: np.ndarray
     successes: np.ndarray | None
     """Whether any step of the episode reported success; None if the environment never reports it."""
+    lengths: np.ndarray
+    timed_out: np.ndarray
 
     @property
     def mean_return(self) -> float:
@@ -86,10 +88,13 @@ class Scores:
 def tally(steps: Iterable[Step], episodes: int) -> Scores:
     """Sum the rewards and successes of `episodes` whole episodes."""
     returns, successes = np.zeros(episodes), np.full(episodes, np.nan)
+    lengths, timed_out = np.zeros(episodes, int), np.zeros(episodes, bool)
     for step in steps:
+        lengths[step.episodes] += 1
+        timed_out[step.episodes] = step.transitions.truncated
         returns[step.episodes] += step.transitions.rewards
         successes[step.episodes] = np.fmax(successes[step.episodes], step.success)
-    return Scores(returns, None if np.isnan(successes).all() else successes == 1)
+    return Scores(returns, None if np.isnan(successes).all() else successes == 1, lengths, timed_out)
 
 
 def score(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Scores:

@@ -22,13 +22,15 @@ class TargetView:
     It pays no reward, takes no seed, and charges one step for each `step` and each `reset`.
     """
 
-    def __init__(self, recipe: Recipe, budget: int, spent: int, starts: Iterator[int]) -> None:
+    def __init__(self, recipe: Recipe, budget: int, spent: int, starts: Iterator[int], expected_steps: int) -> None:
         self.__domain = Domain(recipe, blind=True)
         self.__starts = starts
         self.__spent = spent
         self.budget = budget
         self.spaces = self.__domain.spaces
-        self.episode_steps = self.__domain.episode_steps
+        self.episode_steps = self.__domain.declared_episode_steps or expected_steps
+        """The time limit: as declared or expected at first, and then the longest episode that ran into it."""
+        self.__timed_out_after: list[int] = []
 
     @property
     def spent(self) -> int:
@@ -45,7 +47,11 @@ class TargetView:
         allowed = min(limit or self.remaining, self.remaining - 1)
         steps = list(islice(rollout(self.__domain, behaviour, [next(self.__starts)]), allowed))
         self.__spent += 1 + len(steps)
-        return Episode(record(steps), whole=bool(steps[-1].transitions.ended[0]))
+        last = steps[-1].transitions
+        if last.truncated[0]:
+            self.__timed_out_after.append(len(steps))
+            self.episode_steps = max(self.__timed_out_after)
+        return Episode(record(steps), whole=bool(last.ended[0]))
 
     def __enter__(self) -> Self:
         return self

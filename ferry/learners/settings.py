@@ -4,10 +4,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from ferry.base.settings import Settings
 
+RETURN_SECONDS = 0.08
+
 
 class LearnerSettings(Settings):
     discount: float = Field(default=0.99, gt=0, lt=1)
-    return_steps: int = Field(default=3, ge=1, le=100)
+    return_steps: int | None = Field(default=None, ge=1, le=100)
     width: int = Field(default=128, ge=1, le=4096)
     batch_size: int = Field(default=128, ge=1, le=65_536)
     learning_rate: PositiveFloat = 1e-3
@@ -15,3 +17,9 @@ class LearnerSettings(Settings):
     saturation_penalty: NonNegativeFloat = 0.01
     steps_per_update: PositiveInt = 4
     environments: int = Field(default=16, ge=1, le=1024)
+
+    def return_steps_for(self, control_period: float | None) -> int:
+        """Return `return_steps`, or else as many steps as it takes for an action's effect to show."""
+        if self.return_steps:
+            return self.return_steps
+        return min(max(int(RETURN_SECONDS / control_period + 1e-6), 1), 10) if control_period else 3

@@ -49,12 +49,12 @@ def td3(domain: Domain, steps: int, settings: LearnerSettings, seed: int, device
     first = gather(min(RANDOM_STEPS, steps // 5))
     critic.calibrate(first.rewards)
     behaviour = noisy(policy, noise_spread(*NOISE_RANGE, lanes), generator)
-    taken = first.size
+    taken, return_steps = first.size, settings.return_steps_for(spaces.control_period)
     while taken < steps:
         taken += gather(min(UPDATES_PER_BURST * settings.steps_per_update, steps - taken)).size
         # The rate falls over the second half, which settles the gait.
         rate = settings.learning_rate * max(min(1, 2 - 2 * taken / steps), FINAL_RATE_SHARE)
         learner.set_learning_rates(rate, rate)
-        sample = replay.sample(UPDATES_PER_BURST * settings.batch_size, settings.discount, settings.return_steps)
+        sample = replay.sample(UPDATES_PER_BURST * settings.batch_size, settings.discount, return_steps)
         learner.train(minibatches([sample], UPDATES_PER_BURST))
         yield Checkpoint(taken, policy, critic)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ferry.base.errors import FerryError, describe_unknown
-from ferry.base.randomness import seed_stream
+from ferry.base.randomness import seed_global_generators, seed_stream
 
 
 def choose_device(name: str) -> torch.device:
@@ -29,9 +29,7 @@ def repeatable(seed: int, purpose: str) -> Iterator[None]:
     """
     threads, numpy_state, python_state = torch.get_num_threads(), np.random.get_state(), random.getstate()
     own_seed = next(seed_stream(seed, purpose))
-    # Users' environments often draw from these instead of from the seed that reset is given.
-    np.random.seed(own_seed)
-    random.seed(own_seed)
+    seed_global_generators(own_seed)
     torch.set_num_threads(1)
     # Adam's moments for idle units decay into denormals, which slow a CPU several times over.
     torch.set_flush_denormal(True)

@@ -10,6 +10,8 @@ from ferry.data.replay import Rows
 
 BATCH_SIZE = 256
 WARM_UP_STEPS = 20
+LEAST_VARIANCE = 0.1
+"""In standardised units. A robot that holds still has almost none, and is not badly modelled for that."""
 
 
 def fit(
@@ -40,6 +42,6 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
 
 
 def explained_share(predicted: Tensor, actual: Tensor) -> float:
-    """Return the share of the variance of `actual`, (rows, ...), that is predicted: 1 is perfect, 0 is no use."""
+    """Return the share of the variance of standardised `actual`, (rows, ...), that is predicted: from 0 to 1."""
     error, variance = (predicted - actual).square().mean(), actual.var(dim=0, correction=0).mean()
-    return max(float(1 - error / variance.clamp(min=1e-3)), 0.0)
+    return max(float(1 - error / variance.clamp(min=LEAST_VARIANCE)), 0.0)

@@ -42,7 +42,7 @@ def settings(run: Run, options: Mapping[str, Any]) -> CollectSettings:
 
 
 def inputs(run: Run) -> dict[str, Any]:
-    return {"target": run.target_fingerprint, "budget": run.task.settings.target.steps}
+    return run.fingerprints() | {"budget": run.task.settings.target.steps}
 
 
 def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def settings(run: Run, options: Mapping[str, Any]) -> EvaluateSettings:
 
 
 def inputs(run: Run) -> dict[str, Any]:
-    return {"name": run.task.name, "description": run.task.settings.description, "target": run.target_fingerprint}
+    return run.fingerprints() | {"name": run.task.name, "description": run.task.settings.description}
 
 
 def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class Request:
     device: str = "cpu"
     """Where networks train: cpu, cuda or cuda:N."""
     overwrite: bool = False
-    """Use a folder that holds another run. That run's results move to replaced/."""
+    """Let run or train-source start afresh in another run's folder. That run's results move to replaced/."""
 
     def __post_init__(self) -> None:
         if self.seed < 0:

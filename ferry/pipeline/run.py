@@ -46,14 +46,19 @@ class Run:
     def target_fingerprint(self) -> dict[str, Any]:
         return fingerprint(self.target)
 
+    def fingerprints(self) -> dict[str, Any]:
+        """Both are inputs of every later stage: a changed domain may leave an earlier stage's outputs the same."""
+        return {"source": self.source_fingerprint, "target": self.target_fingerprint}
+
     def require_matching_domains(self) -> None:
         """Build both domains, so that a mistake in the target shows before the source is trained."""
         with Domain(self.source) as source, Domain(self.target, blind=True) as target:
             require_same_layout(source.spaces, "the source", target.spaces, "the target")
 
     def target_view(self, purpose: str, spent: int = 0) -> TargetView:
+        expected_steps = self.results("train-source")["episode_steps"]
         starts = seed_stream(self.seed, f"target starts for {purpose}")
-        return TargetView(self.target, self.task.settings.target.steps, spent, starts)
+        return TargetView(self.target, self.task.settings.target.steps, spent, starts, expected_steps)
 
     def policy(self, name: str) -> Policy:
         """Load the run's "source" or "translated" policy."""
@@ -80,4 +85,9 @@ def require_same_layout(first: Spaces, first_name: str, second: Spaces, second_n
         raise FerryError(
             f"The observation has the keys {keys[0]} in {first_name}, and {keys[1]} in {second_name}. "
             "Give both the same keys and sizes."
+        )
+    names = first.observation_names, second.observation_names
+    if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
+        raise FerryError(
+            f"The readings are {names[0]} in {first_name}, and {names[1]} in {second_name}. Put them in the same order."
         )

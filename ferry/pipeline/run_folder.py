@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ferry.base.console import say
 from ferry.base.errors import FerryError
 from ferry.base.files import (
     PARTIAL_PREFIX,
@@ -83,45 +84,49 @@ class RunFolder:
             "seed": seed,
         }
         header_path = self.path / "run.json"
-        found = _present(self.path, [REPORT, *(name for stage in STAGE_NAMES for name in _files_of(stage))])
+        found = self._results_of(STAGE_NAMES)
         header = read_json(header_path) if header_path.exists() else None
         if header is None:
             obstacle = f"{found[0]}, which is from no ferry run" if found else None
         else:
             require_format(header_path, header, "run", FORMAT_VERSION)
             # An edited task file is still the same run, and so is a moved one.
-            same_task = any(header[key] == identity[key] for key in ("task_file", "task_hash"))
+            recorded = built_in_tasks().get(header["task_file"], self.path / header["task_file"])
+            was_moved = header["task_hash"] == identity["task_hash"] and not recorded.exists()
+            same_task = header["task_file"] == identity["task_file"] or was_moved
             is_ours = (same_task and header["seed"] == seed) or not found
             obstacle = None if is_ours else f"another run (task {header['task_file']}, seed {header['seed']})"
         if obstacle and not overwrite:
-            raise FerryError(f"{self.path} holds {obstacle}. Choose another --out, or pass --overwrite.")
+            raise FerryError(
+                f"{self.path} holds {obstacle}. Check the task and --seed, choose another --out, "
+                "or start afresh here by passing --overwrite to run or train-source."
+            )
         if obstacle:
-            self._set_aside(STAGE_NAMES)
+            say(f"Moved the results that were here to {self._set_aside(STAGE_NAMES)}")
         if header != identity:
             write_json(header_path, identity)
 
+    def _results_of(self, stages: tuple[str, ...]) -> list[str]:
+        """List what is there, last stage first, so that no record outlives what it was made from as they are moved."""
+        names = [name for stage in reversed(stages) for name in (_record_name(stage), *OUTPUTS[stage])]
+        # Evaluate only adds to the report, which is rebuilt from the records.
+        report = [REPORT] if "translate" in stages or (self.path / _record_name("evaluate")).exists() else []
+        return [name for name in report + names if (self.path / name).exists()]
+
     def _set_aside(self, stages: tuple[str, ...]) -> Path | None:
-        """Move results into replaced/. The last stage's go first, so no record ever outlives what it was made from."""
-        names = _present(self.path, [name for stage in reversed(stages) for name in _files_of(stage)])
+        """Move the results of `stages` into a new folder in replaced/, and return it."""
+        names = self._results_of(stages)
         if not names:
             return None
         earlier = [int(path.name) for path in (self.path / "replaced").glob("*") if path.name.isdecimal()]
         shelf = self.path / "replaced" / str(max(earlier, default=0) + 1)
-        for name in _present(self.path, [REPORT]) + names:
+        for name in names:
             _move(self.path / name, shelf / name)
         return shelf
 
 
 def _record_name(stage: str) -> str:
     return f"stages/{stage}.json"
-
-
-def _files_of(stage: str) -> list[str]:
-    return [_record_name(stage), *OUTPUTS[stage]]
-
-
-def _present(folder: Path, names: list[str]) -> list[str]:
-    return [name for name in names if (folder / name).exists()]
 
 
 def _move(origin: Path, destination: Path) -> None:

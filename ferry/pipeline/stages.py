@@ -47,7 +47,7 @@ def execute(request: Request, task: Task, names: Sequence[str], options: Mapping
     for earlier in STAGE_NAMES[: STAGE_NAMES.index(names[0])]:
         if run.folder.record(earlier) is None:
             raise _too_early(request, names[0], earlier, f"has not run in {run.folder.path}")
-    with run.folder.claimed(task, request.seed, request.overwrite):
+    with run.folder.claimed(task, request.seed, request.overwrite and names[0] == STAGE_NAMES[0]):
         for name in names:
             _execute_stage(request, run, name, settings[name])
     later = STAGE_NAMES[STAGE_NAMES.index(names[-1]) + 1 :]

@@ -58,7 +58,7 @@ def produce(run: Run, settings: SourceSettings, folder: Path) -> dict[str, Any]:
         "source_return": trained.mean_return,
         "source_success": trained.success_rate,
         "random_return": random.mean_return,
-        "episode_steps": domain.episode_steps,
+        "episode_steps": int(trained.lengths.max()) if trained.timed_out.any() else domain.episode_steps,
         "curve": [] if given else read_json(folder / "source" / CURVE),
     }
 
@@ -82,7 +82,10 @@ def _given_policy(run: Run) -> Path | None:
     beside_task, as_typed = run.task.path.parent / name, Path(name).expanduser()
     if not (beside_task.exists() or as_typed.exists()):
         raise FerryError(f"source.policy is {name!r}, and there is nothing at {beside_task}. Check the path.")
-    return beside_task if beside_task.exists() else as_typed
+    given = (beside_task if beside_task.exists() else as_typed).resolve()
+    if given.parent == run.folder.path.resolve() and given.name in ("source", "translated"):
+        raise FerryError(f"source.policy is {name!r}, which this run would replace. Choose another --out.")
+    return given
 
 
 def _import(run: Run, given: Path, destination: Path) -> None:

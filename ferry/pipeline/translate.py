@@ -18,8 +18,7 @@ def settings(run: Run, options: Mapping[str, Any]) -> TranslateSettings:
 
 
 def inputs(run: Run) -> dict[str, Any]:
-    # Also here, since a changed target may give the same first transitions.
-    return {"target": run.target_fingerprint, "budget": run.task.settings.target.steps}
+    return run.fingerprints() | {"budget": run.task.settings.target.steps}
 
 
 def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, Any]:

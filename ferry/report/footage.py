@@ -34,7 +34,6 @@ class Performance:
     policy: Policy
     seeds: list[int]
     scores: Scores
-    lengths: np.ndarray
     distinct_starts: int
     period: float
     """Seconds a step."""
@@ -48,7 +47,9 @@ class Performance:
 
     def frame_steps(self, episode: int) -> np.ndarray:
         """Return the fractional step that each frame shows, in real time."""
-        seconds = min(self.lengths[episode] * self.period, RAY_SECONDS if self.drawn_by_rays else LONGEST_SECONDS)
+        seconds = min(
+            self.scores.lengths[episode] * self.period, RAY_SECONDS if self.drawn_by_rays else LONGEST_SECONDS
+        )
         return np.arange(max(math.ceil(round(seconds * FRAME_RATE, 6)), 1)) / (FRAME_RATE * self.period)
 
     def frames(self, episode: int, camera: str | None) -> Iterator[np.ndarray]:
@@ -70,7 +71,7 @@ class Performance:
             replay = rollout(domain, greedy(self.policy), [self.seeds[episode]])
             for step, _ in enumerate(islice(replay, steps[-1] + 1)):
                 if repeats := np.count_nonzero(steps == step):
-                    frame = domain.instances[0].env.render()
+                    frame = domain.instances[0].render()
                     if not (isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.ndim in (2, 3)):
                         raise FerryError(f"{settings.env} does not render to an image.")
                     yield from [frame] * repeats
@@ -79,8 +80,7 @@ class Performance:
 def perform(recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[[int], object]) -> Performance:
     """Run one episode for each seed. `advance` counts finished episodes."""
     poses: list[list[np.ndarray]] = [[] for _ in seeds]
-    lengths = np.zeros(len(seeds), int)
-    starts: set[bytes] = set()
+    starts: dict[int, bytes] = {}
     with Domain(recipe, min(COPIES, len(seeds))) as domain:
         envs = [instance.env for instance in domain.instances]
         model = mujoco_model(envs[0]) if mujoco_data(envs[0]) else None
@@ -94,11 +94,11 @@ def perform(recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[
             for step in rollout(domain, behave, seeds):
                 for episode, pose in zip(step.episodes, latest, strict=False):
                     poses[episode].append(pose)
-                starts.update(row.tobytes() for row in step.transitions.observations[lengths[step.episodes] == 0])
-                lengths[step.episodes] += 1
+                for episode, observation in zip(step.episodes, step.transitions.observations, strict=True):
+                    starts.setdefault(episode, observation.tobytes())
                 advance(int(step.transitions.ended.sum()))
                 yield step
 
         scores = tally(watched(), len(seeds))
         period = domain.spaces.control_period or 1 / (getattr(envs[0], "metadata", {}).get("render_fps") or FRAME_RATE)
-    return Performance(recipe, policy, seeds, scores, lengths, len(starts), period, model, poses)
+    return Performance(recipe, policy, seeds, scores, len(set(starts.values())), period, model, poses)

@@ -25,4 +25,5 @@ def write_page(path: Path, report: dict[str, Any], description: str, source: dic
         loader=jinja2.PackageLoader("ferry.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     templates.filters.update(number=number, return_text=return_text, success_text=success_text)
-    write_text(path, templates.get_template("page.html").render(report, description=description, curves=curves))
+    page = templates.get_template("page.html")
+    write_text(path, page.render(report, description=description, curves=curves, source_steps=source["episode_steps"]))

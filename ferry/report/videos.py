@@ -67,7 +67,7 @@ def _panel(title: str, performance: Performance, episode: int, camera: str | Non
             image = Image.fromarray(frame).convert("RGB")
             picture = np.asarray(ImageOps.pad(image, (PANEL_PIXELS,) * 2, Image.Resampling.BILINEAR, BACKGROUND))
         yield np.vstack([caption, picture])
-    ended = f"{facts}; ended after {performance.lengths[episode] * performance.period:.1f} s"
+    ended = f"{facts}; ended after {scores.lengths[episode] * performance.period:.1f} s"
     held = np.vstack([_caption(title, ended), picture])
     while True:
         yield held

@@ -83,10 +83,10 @@ def planned_updates(effort: Effort) -> int:
 
 
 @torch.no_grad()
-def cycle_fit(to_source: ActionTranslator, rows: Rows, dynamics: Dynamics) -> float:
-    """Return the share of the variance of the target's changes of state that the source explains through P."""
-    predicted = dynamics(rows.observations, to_source.unbounded(rows.observations, rows.actions))
-    return explained_share(predicted, dynamics.change(rows))
+def cycle_fit(to_source: ActionTranslator, rows: Rows, models: SourceModels) -> float:
+    """Return how well the source's dynamics explain target `rows` through P; 1 is as well as the source's own."""
+    predicted = models.dynamics(rows.observations, to_source.unbounded(rows.observations, rows.actions))
+    return min(explained_share(predicted, models.dynamics.change(rows)) / max(models.dynamics_fit, 0.1), 1.0)
 
 
 def _regress(inputs: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -78,8 +78,8 @@ def transfer(source: Source, view: TargetView, first: Transitions, settings: Tra
         predicted_direct_return=predicted_return(learning.direct),
         episode_steps=view.episode_steps,
         reward_fit=models.reward_fit,
-        cycle_fit=matching.cycle_fit(learning.translators.to_source, held_out, models.dynamics),
-        whole_episodes=all(trial.whole for trial in trials.log if not trial.noisy),
+        cycle_fit=matching.cycle_fit(learning.translators.to_source, held_out, models),
+        whole_episodes=any(trial.whole for trial in trials.log if trial.candidate == best.name and not trial.noisy),
     )
     data = replace(concatenate(trials.episodes), rewards=None)
     return Outcome(best.policy, best.name, judge(evidence, source.scale), trials.log, data)

@@ -62,8 +62,9 @@ def fit_critic(policy: Policy, rows: Rows, effort: Effort) -> Critic:
     critic.standardise.observe(rows.observations)
     critic.calibrate(rows.rewards)
     learner, replay = ActorCritic(policy.chain, critic, settings), Replay.holding(rows)
+    return_steps = settings.return_steps_for(policy.spaces.control_period)
     for _ in range(effort.of(CRITIC_BURSTS)):
-        sample = replay.sample(BURST_UPDATES * settings.batch_size, settings.discount, settings.return_steps)
+        sample = replay.sample(BURST_UPDATES * settings.batch_size, settings.discount, return_steps)
         learner.train(minibatches([sample], BURST_UPDATES), move_actor=False)
         effort.advance(BURST_UPDATES)
     return critic

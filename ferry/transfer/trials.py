@@ -45,10 +45,14 @@ class Trials:
     ) -> None:
         self._view, self._models, self._generator = view, models, generator
         self._first = models.with_translated_rewards(first)
-        self.test_cost = min(view.episode_steps + 1, max(view.remaining // FEWEST_TESTS, 2))
-        """The most that one test episode takes from the budget. A small budget cuts even these short."""
+        self._longest_test = max(view.remaining // FEWEST_TESTS - 1, 1)
         self.episodes: list[Transitions] = []
         self.log: list[Trial] = []
+
+    @property
+    def test_cost(self) -> int:
+        """What one test episode takes from the budget, with its reset. A small budget cuts even these short."""
+        return min(self._view.episode_steps, self._longest_test) + 1
 
     def rows(self, since: int | None = None) -> Rows:
         """Return all target rows, with translated rewards; or those from episode number `since` on."""
@@ -74,7 +78,7 @@ class Trials:
         """Run whole episodes without noise: about `steps` steps of them, and at least one if the budget allows."""
         goal = self._view.spent + steps
         while self._view.remaining >= self.test_cost:
-            candidate.clean_returns.append(self._run(candidate, 0.0, self.test_cost - 1))
+            candidate.clean_returns.append(self._run(candidate, 0.0, self._longest_test))
             if self._view.spent + len(self.episodes[-1]) / 2 >= goal:
                 return
 
@@ -84,6 +88,6 @@ class Trials:
         self.episodes.append(self._models.with_translated_rewards(data))
         total = float(np.asarray(self.episodes[-1].rewards, float).sum())
         if not whole:
-            total *= self._view.episode_steps / len(data)
+            total *= max(self._view.episode_steps / len(data), 1)
         self.log.append(Trial(candidate.name, self._view.spent, noise > 0, whole, total))
         return total

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 TRANSFERRED_FROM = 0.75
 PARTIAL_FROM = 0.3
 LEAST_REWARD_FIT = 0.5
-LEAST_CYCLE_FIT = 0.2
+LEAST_CYCLE_FIT = 0.6
+"""Above a half, since that much of the change in pure noise is predictable: it returns to its mean."""
 VERDICTS = ("failed", "partial", "transferred")
 
 
@@ -26,7 +27,7 @@ class Evidence:
     reward_fit: float
     """The share of the variance of held-out source rewards that the reward model explains."""
     cycle_fit: float
-    """The share of the variance of held-out target steps that the source's dynamics explain through P."""
+    """How much of held-out target steps the source's dynamics explain through P, against held-out source steps."""
     whole_episodes: bool
 
 

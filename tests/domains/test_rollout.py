@@ -30,7 +30,9 @@ def test_scores_belong_to_their_seeds_whatever_the_number_of_copies():
     assert len(set(one)) == 7
 
 
-@pytest.mark.parametrize("env", ["Hopper-v5", "ferry/SawyerPush-v0", "ferry/SawyerReach-v0", "toys:OldPoint"])
+@pytest.mark.parametrize(
+    "env", ["Hopper-v5", "ferry/SawyerPush-v0", "ferry/SawyerReach-v0", "toys:OldPoint", "toys:Careless"]
+)
 def test_a_used_environment_agrees_with_a_fresh_one(env):
     used = Domain(recipe(env, {"action_delay": 2}))
     size = used.spaces.action_size
@@ -75,6 +77,7 @@ def test_dictionaries_are_flattened_in_sorted_order_with_names():
         (recipe("Pendulum-v1", episode_steps=300), 300),
         (recipe("toys:Point", length=1500), 1500),
         (recipe("toys:Point", length=-1), 1000),
+        (recipe("toys:Careless"), 1000),
         (recipe("toys:OldPoint", flags_time_limit=False), 20),
     ],
 )

@@ -67,6 +67,12 @@ def test_a_model_that_a_factory_shares_is_left_alone():
     assert toys.SHARED_MODEL.body("sled").mass[0] == 1
 
 
+def test_a_shift_that_reset_overwrites_is_refused():
+    assert len(random_data(recipe("toys:Sled", {"gravity": 5}, reweighs=True), limit=3)) == 3
+    with pytest.raises(FerryError, match="reset overwrites"):
+        random_data(recipe("toys:Sled", {"mass_scale": 3}, reweighs=True), limit=3)
+
+
 def test_a_weaker_servo_keeps_its_set_point():
     env = recipe("ferry/SawyerReach-v0", {"gear_scale": 0.5}).make()
     start, _ = env.reset(seed=0)

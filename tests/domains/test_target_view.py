@@ -12,7 +12,7 @@ from ferry.domains.target_view import TargetView
 
 
 def view_of(built, budget):
-    return TargetView(built, budget, 0, seed_stream(0, "target"))
+    return TargetView(built, budget, 0, seed_stream(0, "target"), expected_steps=1000)
 
 
 @given(st.integers(2, 100), st.none() | st.integers(1, 30))
@@ -25,6 +25,14 @@ def test_every_step_and_reset_is_charged_and_the_budget_holds(budget, limit):
     with pytest.raises(FerryError, match="is spent"):
         view.episode(random_actions(2))
     assert toys.CALLS["step"] + toys.CALLS["reset"] == view.spent <= budget
+
+
+def test_an_undeclared_time_limit_is_learned_from_the_first_whole_episode():
+    view = view_of(recipe("toys:Point", length=7), 100)
+    view.episode(random_actions(2), limit=5)
+    assert view.episode_steps == 1000
+    view.episode(random_actions(2))
+    assert view.episode_steps == 7
 
 
 def test_it_pays_no_reward_takes_no_seed_and_offers_no_environment():

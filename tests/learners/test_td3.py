@@ -78,3 +78,10 @@ def test_critics_learn_toward_the_more_cautious_value():
 def test_a_diverging_loss_stops_training():
     with pytest.raises(FerryError, match="diverged"):
         ActorCritic(Chain([Actor(1, 1, 4)]), Critic(1, 1, 4), SETTINGS).train([batch_paying(torch.inf)])
+
+
+@pytest.mark.parametrize(
+    ("given", "period", "steps"), [(None, 0.008, 10), (None, 0.04, 2), (None, 0.5, 1), (None, None, 3), (7, 0.5, 7)]
+)
+def test_returns_span_a_like_time_at_any_control_rate(given, period, steps):
+    assert LearnerSettings(return_steps=given).return_steps_for(period) == steps

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from filelock import FileLock
 from support import write_task
 
 from ferry import load_dataset, load_policy
-from ferry.base.files import hash_path
+from ferry.base.files import hash_path, write_text
 from ferry.pipeline.run_folder import STAGE_NAMES
 
 RUN = ("point.toml", "--out", "run")
@@ -98,15 +99,29 @@ def test_a_changed_shift_is_never_served_from_old_results_and_loses_none(finishe
     assert hash_path(Path("run/replaced/1/translated")) == old_policy
 
 
-def test_editing_a_module_that_the_factory_imports_makes_results_stale(finished, ferry):
-    Path("lab_limits.py").write_text("LENGTH = 20\n")
-    Path("lab.py").write_text("import toys\nfrom lab_limits import LENGTH\nmake = lambda: toys.Point(length=LENGTH)\n")
-    write_task(finished, (TARGET, '[target]\nenv = "lab:make"'))
-    ferry("collect-data", *RUN)
-    Path("unrelated.py").write_text("")
-    assert "skipped" in ferry("collect-data", *RUN)
-    Path("lab_limits.py").write_text("LENGTH = 30\n")
-    assert "out of date" in ferry("translate", *RUN, fails=True)
+@pytest.mark.parametrize("edited", ["lab/limits.py", "tasks/notes.txt"])
+def test_editing_what_the_factory_imports_or_is_given_makes_results_stale(finished, ferry, edited):
+    for name in ("lab", "lab.robot", "lab.limits"):
+        sys.modules.pop(name, None)
+    write_text(Path("lab/limits.py"), "LENGTH = 20\n")
+    write_text(Path("lab/robot.py"), "import toys\nfrom lab.limits import LENGTH\nmake = lambda files: toys.Point()\n")
+    write_text(Path("tasks/notes.txt"), "LENGTH = 20\n")
+    target = '[target]\nenv = "lab.robot:make"\nenv_kwargs = { files = ["notes.txt"] }'
+    task = write_task(finished / "tasks", (TARGET, target))
+    ferry("train-source", task)
+    ferry("collect-data", task)
+    Path("lab/unrelated.py").write_text("")
+    assert "skipped" in ferry("collect-data", task)
+    Path(edited).write_text("LENGTH = 30\n")
+    assert "out of date" in ferry("translate", task, fails=True)
+
+
+def test_a_changed_source_is_noticed_even_when_the_given_policy_is_the_same(finished, ferry):
+    for length in (20, 10):
+        task = write_task(finished, ("steps = 4000", f'policy = "run/source"\nenv_kwargs = {{ length = {length} }}'))
+        ferry("train-source", task, "--out", "given")
+        assert "skipped" not in ferry("collect-data", task, "--out", "given")
+    assert "this run would replace" in ferry("run", *RUN, fails=True)
 
 
 def test_altered_outputs_are_noticed(finished, ferry):
@@ -120,6 +135,8 @@ def test_another_runs_folder_is_left_alone_unless_told(finished, ferry):
     other = write_task(finished, ("= 120", "= 60"), name="other.toml")
     assert "--overwrite" in ferry("run", other, "--out", "run", fails=True)
     assert "seed 0" in ferry("run", *RUN, "--seed", 1, fails=True)
+    assert "seed 0" in ferry("evaluate", *RUN, "--seed", 1, "--overwrite", fails=True)
+    assert "--overwrite" in ferry("run", write_task(finished, name="twin.toml"), "--out", "run", fails=True)
     assert hash_path(Path("run")) == before
     assert "from the cache" in ferry("train-source", other, "--out", "run", "--overwrite")
     assert Path("run/replaced/1/report.html").exists()
@@ -223,3 +240,18 @@ def test_readings_that_mean_something_else_are_not_called_transferred(finished, 
     ferry("run", *RUN)
     assert report()["predicted_score"] > 0.75
     assert report()["verdict"] != "transferred"
+
+
+def test_a_time_limit_that_only_a_good_policy_reaches_sets_the_prediction(finished, ferry):
+    write_task(finished, ("toys:Point", "toys:Balance"), ("action_rotation = 120", ""), ("steps = 1000", "steps = 200"))
+    ferry("run", *RUN)
+    assert report()["predicted_return"] == pytest.approx(report()["results"]["translated"]["return"]["mean"], rel=0.2)
+
+
+def test_short_target_episodes_do_not_flatter_a_robot_that_cannot_move(finished, ferry):
+    write_task(
+        finished, ("action_rotation = 120", "action_scale = 0"), (TARGET, TARGET + "\nenv_kwargs = { length = 4 }")
+    )
+    ferry("run", *RUN)
+    assert report()["predicted_score"] < 0.5
+    assert report()["verdict"] == "failed"

@@ -37,6 +37,7 @@ def performances(built):
         (recipe("ferry/SawyerPush-v0", episode_steps=4), 0.6),
         (recipe("Hopper-v5", episode_steps=25, terminate_when_unhealthy=False), 0.2),
         (recipe("toys:DrawnPoint"), 1),
+        (recipe("toys:OldPoint"), 1),
     ],
 )
 def test_three_panels_play_in_real_time(tmp_path, built, seconds):

@@ -40,7 +40,7 @@ def test_matching_undoes_rewiring_reversal_and_bias(models):
     sent, _ = to_target(torch.zeros(1, 2), wanted)
     torch.testing.assert_close(sent, torch.tensor([[0.5, 0.5]]), atol=0.05, rtol=0)
     torch.testing.assert_close(to_source(torch.zeros(1, 2), sent)[0], wanted, atol=0.05, rtol=0)
-    assert cycle_fit(start.to_source, rows, models.dynamics) < 0.1 < 0.95 < cycle_fit(to_source, rows, models.dynamics)
+    assert cycle_fit(start.to_source, rows, models) < 0.1 < 0.95 < cycle_fit(to_source, rows, models)
 
 
 def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_alone(models):
