@@ -5,7 +5,6 @@ import io
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 
 import tyro
 
-from ferry.base.files import read_json, write_text
+from ferry.base.files import read_json, remove, write_text
 from ferry.pipeline.catalogue import built_in_tasks
 from ferry.pipeline.run_folder import STAGE_NAMES
 from ferry.report.summary import POLICIES, number
@@ -51,9 +50,10 @@ def main(
 
 
 def measure(task: str, seed: int) -> Row:
-    with tempfile.TemporaryDirectory() as folder:
-        costs = {stage: run_stage(stage, task, seed, folder) for stage in STAGE_NAMES}
-        report = read_json(Path(folder) / "report.json")
+    folder = Path("runs/table") / task / f"seed-{seed}"
+    remove(folder)  # A skipped stage would give a false time. Sources still come from the cache.
+    costs = {stage: run_stage(stage, task, seed, str(folder)) for stage in STAGE_NAMES}
+    report = read_json(folder / "report.json")
     row = {"task": task, "seed": seed}
     for name, result in report["results"].items():
         row[f"{name}_return"] = round(result["return"]["mean"], 1)
