@@ -26,6 +26,10 @@ class Rows(NamedTuple):
         columns = data.observations, actions, data.next_observations, rewards, data.terminated, data.ended
         return cls(*(torch.as_tensor(column, dtype=torch.float32, device=device) for column in columns))
 
+    @classmethod
+    def join(cls, pieces: Sequence["Rows"]) -> Self:
+        return cls(*map(torch.cat, zip(*pieces, strict=True)))
+
     @property
     def size(self) -> int:
         return len(self.observations)

@@ -21,8 +21,7 @@ LONGEST_EPISODE = 1000
 @torch.no_grad()
 def imagine(actor: Chain, dynamics: Dynamics, reward: RewardModel, starts: Tensor) -> Rows:
     """Return STEPS steps from `starts`, (count, state_size), a step at a time. One that terminates starts over."""
-    steps = list(islice(_roll(actor, dynamics, reward, starts, ACTION_NOISE, STATE_NOISE), STEPS))
-    return Rows(*map(torch.cat, zip(*steps, strict=True)))
+    return Rows.join(list(islice(_roll(actor, dynamics, reward, starts, ACTION_NOISE, STATE_NOISE), STEPS)))
 
 
 @torch.no_grad()

@@ -21,6 +21,8 @@ RESIDUAL_STEPS = 300
 CYCLE_STEPS = 400
 RESIDUAL_PENALTY = 0.1
 RIDGE = 1e-3
+STRETCH_ROWS = 50
+LEAST_STRETCH_FIT = 0.7
 
 
 class Translators(NamedTuple):
@@ -50,6 +52,27 @@ def action_cycle_loss(translators: Translators, observations: Tensor, source_act
     return functional.mse_loss(returned, source_actions) + RESIDUAL_PENALTY * strain.square().mean()
 
 
+@torch.no_grad()
+def first_guess(unchanged: Translators, probe: Rows, models: SourceModels) -> Translators:
+    """Set P's linear part from the inverse model's reading of random actions, however the motors are wired.
+
+    The dynamics cycle refines a fair start, and cannot rescue a blind one.
+    """
+    translators = copy.deepcopy(unchanged)
+    source_actions = models.inverse(probe.observations, probe.next_observations).clamp(-1, 1)
+    translators.to_source.set_linear(*_regress(probe.actions, source_actions))
+    return translators
+
+
+def explained_rows(to_source: ActionTranslator, rows: Rows, models: SourceModels) -> list[Rows]:
+    """Return the stretches of target `rows` that the source's dynamics explain through P.
+
+    The rest are mostly states that the source never showed, such as lying on its back, where F would mislead P.
+    """
+    stretches = (rows.take(slice(start, start + STRETCH_ROWS)) for start in range(0, rows.size, STRETCH_ROWS))
+    return [stretch for stretch in stretches if cycle_fit(to_source, stretch, models) >= LEAST_STRETCH_FIT]
+
+
 def match_effects(start: Translators, rows: Rows, models: SourceModels, effort: Effort) -> Translators:
     """Learn P from target `rows` by the dynamics cycle, and H from P by the action cycle."""
     translators = to_target, to_source = copy.deepcopy(start)
@@ -67,9 +90,6 @@ def match_effects(start: Translators, rows: Rows, models: SourceModels, effort: 
         cycle = action_cycle_loss(translators, batch.observations, batch.actions)
         return cycle + RESIDUAL_PENALTY * correction.square().mean()
 
-    # The cycle only refines a fair start, and the inverse model gives one however the motors are wired.
-    with torch.no_grad():
-        to_source.set_linear(*_regress(rows.actions, models.inverse(rows.observations, rows.next_observations)))
     fit(to_source.linear.parameters(), linear_loss, rows, effort.of(LINEAR_STEPS), 1e-2, effort.advance)
     fit(to_source.residual.parameters(), full_loss, rows, effort.of(RESIDUAL_STEPS), 1e-3, effort.advance)
     with torch.no_grad():

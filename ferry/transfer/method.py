@@ -18,7 +18,8 @@ from ferry.transfer.trials import Candidate, Trial, Trials
 from ferry.transfer.verdict import Evidence, Scale, Verdict, judge
 
 DIRECT_SHARE = 0.05
-SELECTION_SHARE = 0.42
+PROBE_STEPS = 500
+SELECTION_SHARE = 0.43
 BUDGET_PER_ROUND = 900
 FEWEST_ROUNDS = 4
 MOST_ROUNDS = 16
@@ -60,11 +61,12 @@ def transfer(source: Source, view: TargetView, first: Transitions, settings: Tra
         trials = Trials(view, first, models, stream(seed, "target noise"))
         learning = rounds.Rounds(source.policy, critic, models, view.spaces, effort)
         trials.test(learning.direct, DIRECT_SHARE * view.remaining)
+        probe = trials.probe(max(min(PROBE_STEPS, view.remaining // 10), 2))
 
         reserve = max(int(SELECTION_SHARE * view.remaining / trials.test_cost), 1) * trials.test_cost
         count = min(count, (view.remaining - reserve) // 2)
         learned: list[Candidate] = []
-        for candidate in learning.candidates(trials, count):
+        for candidate in learning.candidates(trials, probe, count):
             trials.explore(candidate, (view.remaining - reserve) // (count - len(learned)), settings.noise)
             learned.append(candidate)
             bar.set_postfix_str(f"{candidate.name} predicts {standing(candidate):,.0f}", refresh=False)

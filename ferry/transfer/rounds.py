@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from torch import Tensor
 
+from ferry.data.replay import Rows
 from ferry.data.spaces import Spaces
 from ferry.models.critic import Critic
 from ferry.models.policy import Policy
@@ -29,11 +30,15 @@ class Rounds:
         self._dynamics = models.dynamics
         self.direct = Candidate("direct", translated_policy(source, self._unchanged.to_target, target))
 
-    def candidates(self, trials: Trials, count: int) -> Iterator[Candidate]:
+    def candidates(self, trials: Trials, probe: Rows, count: int) -> Iterator[Candidate]:
         """Yield `count` candidates. Each must be run in the target before the next is asked for."""
         inverses = {self.direct: self._unchanged.to_source}
+        self.translators = matching.first_guess(self._unchanged, probe, self._models)
         for number in range(min(count, MATCHING_ROUNDS)):
-            self.translators = matching.match_effects(self._unchanged, trials.rows(), self._models, self._effort)
+            more = matching.explained_rows(self.translators.to_source, trials.rows(), self._models) if number else []
+            self.translators = matching.match_effects(
+                self.translators, Rows.join([probe, *more]), self._models, self._effort
+            )
             policy = translated_policy(self._source, self.translators.to_target, self._target)
             candidate = Candidate(f"matched {number + 1}", policy)
             inverses[candidate] = self.translators.to_source

@@ -9,12 +9,13 @@ from torch import Tensor
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.target_view import TargetView
-from ferry.learners.exploration import noisy
+from ferry.learners.exploration import noisy, uniform
 from ferry.models.policy import Policy
 from ferry.transfer.source_models import SourceModels
 
 FEWEST_TESTS = 4
 SHORTEST_SHARE = 0.2
+PROBE_EPISODE_STEPS = 40
 
 
 @dataclass(eq=False)
@@ -63,6 +64,19 @@ class Trials:
         """Return (count, observation_size) from the starts of the target's episodes so far."""
         starts = [self.episodes[index % len(self.episodes)].observations[0] for index in range(count)]
         return torch.as_tensor(np.array(starts), device=self._models.rows.rewards.device)
+
+    def probe(self, steps: int) -> Rows:
+        """Run short episodes of random actions, which show what each motor does near the start. Return their rows.
+
+        A policy's own actions follow the state, so their effects cannot be told from the state's.
+        """
+        since, goal = len(self.episodes), self._view.spent + steps
+        while (left := goal - self._view.spent) > 1:
+            data, _ = self._view.episode(
+                uniform(self._view.spaces, self._generator), min(left - 1, PROBE_EPISODE_STEPS)
+            )
+            self.episodes.append(self._models.with_translated_rewards(data))
+        return self.rows(since)
 
     def explore(self, candidate: Candidate, steps: int, noise: float) -> None:
         """Run noisy episodes for at most `steps` steps. A longer one is cut, so that learning need not wait."""

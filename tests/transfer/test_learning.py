@@ -9,7 +9,7 @@ from ferry.models.links import Actor, Chain
 from ferry.models.policy import Policy
 from ferry.transfer.direct import direct_policy
 from ferry.transfer.effort import Effort
-from ferry.transfer.matching import cycle_fit, direct_translators, match_effects
+from ferry.transfer.matching import cycle_fit, direct_translators, explained_rows, first_guess, match_effects
 from ferry.transfer.refinement import Refinement, return_lost_by_ending
 from ferry.transfer.source_models import fit_critic, fit_source_models
 
@@ -35,12 +35,19 @@ def test_matching_undoes_rewiring_reversal_and_bias(models):
     rows = Rows.of(point_data({"action_rewiring": [1, 0], "action_scale": [0.8, -0.8], "action_bias": 0.1}), CPU)
     start = direct_translators(SPACES, SPACES, models)
     with repeatable(0, "test"):
-        to_target, to_source = match_effects(start, rows, models, Effort(0.5))
+        to_target, to_source = match_effects(first_guess(start, rows, models), rows, models, Effort(0.5))
     wanted = torch.tensor([[0.5, -0.3]])
     sent, _ = to_target(torch.zeros(1, 2), wanted)
     torch.testing.assert_close(sent, torch.tensor([[0.5, 0.5]]), atol=0.05, rtol=0)
     torch.testing.assert_close(to_source(torch.zeros(1, 2), sent)[0], wanted, atol=0.05, rtol=0)
     assert cycle_fit(start.to_source, rows, models) < 0.1 < 0.95 < cycle_fit(to_source, rows, models)
+
+
+def test_stretches_that_the_source_cannot_explain_are_left_out_of_matching(models):
+    rows = Rows.of(point_data(), CPU).take(slice(200))
+    rows.next_observations[50:100] = rows.next_observations[50:100].flip(0)
+    kept = explained_rows(direct_translators(SPACES, SPACES, models).to_source, rows, models)
+    assert torch.equal(Rows.join(kept).actions, torch.cat([rows.actions[:50], rows.actions[100:]]))
 
 
 def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_alone(models):
