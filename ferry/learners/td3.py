@@ -29,7 +29,9 @@ def td3(domain: Domain, steps: int, settings: LearnerSettings, seed: int, device
     """Learn for about `steps` steps of `domain`, yielding the live networks after each burst of updates."""
     spaces, lanes = domain.spaces, domain.copies
     actor = Actor(spaces.observation_size, spaces.action_size, settings.width).to(device)
-    critic = Critic(spaces.observation_size, spaces.action_size, settings.width).to(device)
+    critic = Critic(spaces.observation_size, spaces.action_size, settings.width, settings.chosen_value_scale()).to(
+        device
+    )
     critic.standardise = actor.standardise
     policy = Policy(Chain([actor]), spaces, {"discount": settings.discount})
     learner = ActorCritic(policy.chain, critic, settings)

@@ -9,13 +9,22 @@ from ferry.models.networks import Standardiser, fold_action_map
 
 
 class Critic(nn.Module):
-    """Two action-value networks, evaluated in one batched product. Values are in units of `reward_unit`."""
+    """Two action-value networks, evaluated in one batched product. Values are in units of `reward_unit`.
+
+    `value_scale` multiplies the output. Values run to hundreds of rewards, and a network that must first grow its
+    weights to reach them stalls in poor gaits.
+    """
 
     reward_unit: Tensor
 
-    def __init__(self, observation_size: int, action_size: int, width: int) -> None:
+    def __init__(self, observation_size: int, action_size: int, width: int, value_scale: float = 1.0) -> None:
         super().__init__()
-        self.sizes = {"observation_size": observation_size, "action_size": action_size, "width": width}
+        self.sizes = {
+            "observation_size": observation_size,
+            "action_size": action_size,
+            "width": width,
+            "value_scale": value_scale,
+        }
         self.standardise = Standardiser(observation_size)
         self.register_buffer("reward_unit", torch.ones(()))
         for index, (inputs, outputs) in enumerate(pairwise([observation_size + action_size, width, width, 1])):
@@ -45,4 +54,4 @@ class Critic(nn.Module):
         values = torch.cat([self.standardise(observations), actions], dim=1).expand(len(weight), -1, -1)
         for hidden_weight, hidden_bias in hidden:
             values = torch.baddbmm(hidden_bias, values, hidden_weight).relu_()
-        return (values * weight.view(len(weight), 1, -1)).sum(dim=2) + bias[:, 0]
+        return self.sizes["value_scale"] * ((values * weight.view(len(weight), 1, -1)).sum(dim=2) + bias[:, 0])

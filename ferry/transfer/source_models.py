@@ -58,7 +58,8 @@ def fit_source_models(rows: Rows, effort: Effort) -> SourceModels:
 def fit_critic(policy: Policy, rows: Rows, effort: Effort) -> Critic:
     """Learn the value of a source policy that came without a critic."""
     settings = LearnerSettings(discount=policy.notes["discount"])
-    critic = Critic(policy.spaces.observation_size, policy.spaces.action_size, settings.width).to(policy.device)
+    sizes = policy.spaces.observation_size, policy.spaces.action_size, settings.width
+    critic = Critic(*sizes, settings.chosen_value_scale()).to(policy.device)
     critic.standardise.observe(rows.observations)
     critic.calibrate(rows.rewards)
     learner, replay = ActorCritic(policy.chain, critic, settings), Replay.holding(rows)

@@ -81,7 +81,7 @@ def test_a_diverging_loss_stops_training():
 
 
 @pytest.mark.parametrize(
-    ("given", "period", "steps"), [(None, 0.008, 10), (None, 0.04, 2), (None, 0.5, 1), (None, None, 3), (7, 0.5, 7)]
+    ("given", "period", "steps"), [(None, 0.008, 5), (None, 0.02, 2), (None, 0.5, 1), (None, None, 3), (7, 0.5, 7)]
 )
 def test_returns_span_a_like_time_at_any_control_rate(given, period, steps):
     assert LearnerSettings(return_steps=given).return_steps_for(period) == steps

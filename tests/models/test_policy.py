@@ -33,9 +33,9 @@ def test_a_reloaded_policy_acts_the_same_within_its_own_bounds(tmp_path, policy)
 
 
 def test_the_critic_travels_with_the_policy(tmp_path, policy):
-    critic = Critic(3, 2, 8)
+    critic, given = Critic(3, 2, 8, value_scale=20), (torch.rand(4, 3), torch.rand(4, 2))
     write_policy(tmp_path / "policy", policy, critic)
-    torch.testing.assert_close(read_critic(tmp_path / "policy", CPU).state_dict(), critic.state_dict())
+    torch.testing.assert_close(read_critic(tmp_path / "policy", CPU)(*given), critic(*given))
 
 
 def test_acting_needs_no_simulator(tmp_path, policy):
