@@ -67,7 +67,7 @@ def _execute_stage(request: Request, run: Run, name: str, settings: Any) -> None
         record = {
             "settings": used,
             "inputs": _inputs(run, name),
-            "versions": {name: version(name) for name in LIBRARIES},
+            "versions": {library: version(library) for library in LIBRARIES},
         }
         with scratch_path(run.folder.path) as scratch, repeatable(run.seed, name):
             scratch.mkdir()
