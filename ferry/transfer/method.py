@@ -74,7 +74,8 @@ def transfer(source: Source, view: TargetView, first: Transitions, settings: Tra
         starts = trials.first_observations(IMAGINED_EPISODES)
         finalists = shortlist(learned, lambda each: learning.imagined_return(each, starts, view.episode_steps))
         best = choose(learning.direct, finalists, trials, view)
-    held_out = trials.rows(since=held_out_from)
+    # If episodes turned out longer than the budget left for the race, the last round's is the one that no model saw.
+    held_out = trials.rows(since=min(held_out_from, len(trials.episodes) - 1))
     evidence = Evidence(
         predicted_return=predicted_return(best),
         predicted_direct_return=predicted_return(learning.direct),
