@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 import torch
@@ -12,3 +13,10 @@ torch.set_num_threads(1)
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["FERRY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def same_start_in_any_order(monkeypatch):
+    torch.manual_seed(0)
+    # Loading a task puts its folder on the import path.
+    monkeypatch.setattr(sys, "path", list(sys.path))
