@@ -50,7 +50,7 @@ def recipe(env, shift=None, episode_steps=None, **env_kwargs):
 
 def random_actions(size, seed=0):
     generator = np.random.default_rng(seed)
-    return lambda observations, copies: generator.uniform(-1, 1, (len(copies), size))
+    return lambda moment: generator.uniform(-1, 1, (len(moment.copies), size))
 
 
 def random_data(built, seeds=(0,), limit=None, copies=1):

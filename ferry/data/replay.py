@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from ferry.data.history import windows_of
 from ferry.data.transitions import Transitions
 
 
@@ -20,10 +21,12 @@ class Rows(NamedTuple):
     ended: Tensor
 
     @classmethod
-    def of(cls, data: Transitions, device: torch.device) -> Self:
+    def of(cls, data: Transitions, device: torch.device, history: int = 0) -> Self:
+        """With a `history`, the observations are windows."""
+        before, after = windows_of(data, history) if history else (data.observations, data.next_observations)
         rewards = torch.zeros(len(data)) if data.rewards is None else data.rewards
         actions = data.spaces.normalise(data.actions)
-        columns = data.observations, actions, data.next_observations, rewards, data.terminated, data.ended
+        columns = before, actions, after, rewards, data.terminated, data.ended
         return cls(*(torch.as_tensor(column, dtype=torch.float32, device=device) for column in columns))
 
     @classmethod
@@ -36,6 +39,12 @@ class Rows(NamedTuple):
 
     def take(self, index: Tensor | slice) -> "Rows":
         return Rows(*(column[index] for column in self))
+
+    def narrowed(self, size: int) -> "Rows":
+        """Keep the first `size` columns of the states."""
+        return self._replace(
+            observations=self.observations[:, :size], next_observations=self.next_observations[:, :size]
+        )
 
     def draw(self, count: int) -> "Rows":
         """Return `count` rows at random, with replacement."""

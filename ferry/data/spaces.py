@@ -1,6 +1,7 @@
 """What a domain's observations and actions look like, stated without any simulator."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -52,6 +53,16 @@ class Spaces(BaseModel):
     @property
     def action_size(self) -> int:
         return len(self.action_names)
+
+    def with_readings(self, names: Sequence[str]) -> Self:
+        """Return these spaces with a plain, unbounded vector of other readings."""
+        readings = {
+            "observation_parts": (Part(keys=(), size=len(names)),),
+            "observation_names": tuple(names),
+            "observation_low": (-np.inf,) * len(names),
+            "observation_high": (np.inf,) * len(names),
+        }
+        return self.model_copy(update=readings)
 
     def flatten(self, observation: Any) -> np.ndarray:
         """Turn one observation, as the environment gives it, into (observation_size,) float32."""

@@ -44,6 +44,12 @@ class Transitions:
     def ended(self) -> np.ndarray:
         return self.terminated | self.truncated
 
+    @property
+    def ages(self) -> np.ndarray:
+        """(rows,): how many steps of its episode came before each row."""
+        rows = np.arange(len(self))
+        return rows - np.maximum.accumulate(np.where(np.roll(self.ended, 1), rows, 0))
+
     def episodes(self) -> list[Self]:
         stops = np.flatnonzero(self.ended) + 1
         return [self[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ferry.base.errors import FerryError
 from ferry.data.spaces import Spaces
-from ferry.domains.settings import Shift
+from ferry.domains.settings import Shift, for_each, permutation
 
 
 class ActionShift:
@@ -15,16 +15,16 @@ class ActionShift:
     def __init__(self, shift: Shift, spaces: Spaces) -> None:
         size = spaces.action_size
         self._spaces, self._delay = spaces, shift.action_delay
-        scale = _for_each_action("action_scale", shift.action_scale or [1.0], size)
-        self._matrix = scale[:, None] * _rotation(shift.action_rotation, size) @ _wiring(shift.action_rewiring, size)
-        self._bias = _for_each_action("action_bias", shift.action_bias or [0.0], size)
+        scale = for_each("action", "action_scale", shift.action_scale or [1.0], size)
+        wiring = np.eye(size)[permutation("action_rewiring", shift.action_rewiring, size, "the command for each motor")]
+        self._matrix = scale[:, None] * _rotation(shift.action_rotation, size) @ wiring
+        self._bias = for_each("action", "action_bias", shift.action_bias or [0.0], size)
         self.reset()
 
     @classmethod
     def of(cls, shift: Shift, spaces: Spaces) -> "ActionShift | None":
         """Return None if `shift` leaves commands alone."""
-        changed = any(value for name, value in shift if name.startswith("action_"))
-        return cls(shift, spaces) if changed else None
+        return cls(shift, spaces) if shift.changes("action_") else None
 
     def reset(self) -> None:
         """Drop delayed commands. Until the first new one arrives, the motors get the middle of their range."""
@@ -34,18 +34,6 @@ class ActionShift:
         """Return what the motors get at the step when `action` is sent; both (action_size,), in the same units."""
         self._waiting.append(self._matrix @ self._spaces.normalise(action) + self._bias)
         return self._spaces.denormalise(self._waiting.popleft())
-
-
-def _for_each_action(key: str, values: list[float], size: int) -> np.ndarray:
-    if len(values) not in (1, size):
-        raise FerryError(f"{key} has {len(values)} numbers, and there are {size} actions. Give 1 or {size}.")
-    return np.broadcast_to(values, size)
-
-
-def _wiring(order: list[int], size: int) -> np.ndarray:
-    if order and sorted(order) != list(range(size)):
-        raise FerryError(f"action_rewiring is {order}. List each of 0 to {size - 1} once: the command for each motor.")
-    return np.eye(size)[order or slice(None)]
 
 
 def _rotation(degrees: float, size: int) -> np.ndarray:

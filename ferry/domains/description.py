@@ -9,8 +9,8 @@ import numpy as np
 from ferry.base.errors import FerryError
 from ferry.data.spaces import Part, Spaces
 from ferry.domains.loading import innermost, mujoco_model
+from ferry.domains.settings import MOST_COLUMNS
 
-MOST_COLUMNS = 10_000
 _FREE, _BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
 _POSITIONS = {_FREE: ["x", "y", "z", "qw", "qx", "qy", "qz"], _BALL: ["qw", "qx", "qy", "qz"]}
 _VELOCITIES = {_FREE: ["vx", "vy", "vz", "wx", "wy", "wz"], _BALL: ["wx", "wy", "wz"]}

@@ -9,12 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from ferry.base.errors import FerryError
-from ferry.domains.action_shift import ActionShift
+from ferry.data.skeleton import Skeleton
 from ferry.domains.description import describe
 from ferry.domains.instance import Instance, Outcome
+from ferry.domains.limbs import with_limbs
 from ferry.domains.loading import declared_episode_steps, innermost, make_environment, mujoco_model
 from ferry.domains.physics_shift import shift_physics, shifts_physics
 from ferry.domains.settings import EnvironmentSettings, Shift
+from ferry.domains.skeleton import read_skeleton
 
 DEFAULT_EPISODE_STEPS = 1000
 
@@ -35,7 +37,7 @@ class Recipe:
 
     def build(self, **extra: Any) -> tuple[Any, Callable[[], bool]]:
         """Return the environment, and a test of whether its physics is still shifted."""
-        env = make_environment(self.settings, self.folder, **extra)
+        env = self._make_with_limbs(**extra)
         if not shifts_physics(self.shift):
             return env, lambda: True
         model = mujoco_model(env)
@@ -45,12 +47,20 @@ class Recipe:
                 "Change it through env_kwargs, or use the action_ shifts."
             )
         # A factory may hand one model to all its environments, and the source's must stay as it is.
-        twin = make_environment(self.settings, self.folder, **extra)
+        twin = self._make_with_limbs(**extra)
         if mujoco_model(twin) is model:
             model = innermost(env).model = copy.copy(model)
         close(twin)
         is_shifted = shift_physics(model, self.shift)
         return env, lambda: is_shifted(mujoco_model(env))
+
+    def _make_with_limbs(self, **extra: Any) -> Any:
+        env = make_environment(self.settings, self.folder, **extra)
+        if not self.shift.extra_limbs:
+            return env
+        close(env)
+        with with_limbs(env, self.shift.extra_limbs) as model_file:
+            return make_environment(self.settings, self.folder, **extra, xml_file=str(model_file))
 
 
 class Domain:
@@ -62,15 +72,18 @@ class Domain:
         if len({id(innermost(env)) for env in envs}) < copies:
             raise FerryError(f"{name} returned the same environment twice. Make it build a new one on each call.")
         self.copies, self.blind = copies, blind
-        self.spaces = describe(envs[0], name)
         self.declared_episode_steps = min(
             filter(None, (recipe.settings.episode_steps, declared_episode_steps(envs[0]))), default=None
         )
         self.episode_steps = self.declared_episode_steps or recipe.fallback_episode_steps
-        self.instances = [
-            Instance(env, name, self.spaces, ActionShift.of(recipe.shift, self.spaces), self.episode_steps, blind)
-            for env in envs
-        ]
+        unshifted = describe(envs[0], name)
+        self.instances = [Instance(env, name, unshifted, recipe.shift, self.episode_steps, blind) for env in envs]
+        self.spaces = self.instances[0].spaces
+
+    @property
+    def skeleton(self) -> Skeleton | None:
+        model = mujoco_model(self.instances[0].env)
+        return read_skeleton(model) if model else None
 
     def reset(self, index: int, seed: int) -> np.ndarray:
         observation = self.instances[index].reset(seed)

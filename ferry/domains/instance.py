@@ -13,6 +13,8 @@ from ferry.base.randomness import seed_global_generators
 from ferry.data.spaces import Spaces
 from ferry.domains.action_shift import ActionShift
 from ferry.domains.loading import mujoco_data
+from ferry.domains.reading_shift import ReadingShift
+from ferry.domains.settings import Shift
 
 SUCCESS_KEYS = ("is_success", "success", "first_success", "episode_success")
 INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
@@ -30,11 +32,12 @@ class Outcome(NamedTuple):
 class Instance:
     """One copy of an environment. A `blind` one never reads its reward or `info`."""
 
-    def __init__(
-        self, env: Any, name: str, spaces: Spaces, action_shift: ActionShift | None, episode_steps: int, blind: bool
-    ) -> None:
+    def __init__(self, env: Any, name: str, spaces: Spaces, shift: Shift, episode_steps: int, blind: bool) -> None:
         self.env = env
-        self._name, self._spaces, self._action_shift = name, spaces, action_shift
+        self._name, self._spaces = name, spaces
+        self._action_shift, self._reading_shift = ActionShift.of(shift, spaces), ReadingShift.of(shift, spaces)
+        self.spaces = self._reading_shift.spaces if self._reading_shift else spaces
+        """What a policy meets, after the shift."""
         self._episode_steps, self._blind = episode_steps, blind
         self._steps = 0
         self.is_old_style = False
@@ -50,6 +53,8 @@ class Instance:
         seed_global_generators(seed)
         if self._action_shift:
             self._action_shift.reset()
+        if self._reading_shift:
+            self._reading_shift.reset(seed)
         try:
             if self._reset_takes_seed:
                 result = self.env.reset(seed=seed)
@@ -105,7 +110,7 @@ class Instance:
         finite = np.isfinite(readings)
         if not finite.all():
             raise FerryError(f"The reading {self._spaces.observation_names[finite.argmin()]!r} is not finite. Mend it.")
-        return readings
+        return self._reading_shift(readings) if self._reading_shift else readings
 
     def _failure(self, moment: str, error: Exception) -> FerryError:
         cause = error if isinstance(error, FerryError) else f"It raised {type(error).__name__}: {error}"

@@ -7,6 +7,7 @@ import os
 import pkgutil
 import sys
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,10 @@ import mujoco
 from ferry.base.errors import FerryError, explained
 from ferry.domains.settings import EnvironmentSettings
 
-gymnasium.register("ferry/SawyerPush-v0", "ferry.domains.sawyer:SawyerPush", max_episode_steps=70)
-gymnasium.register("ferry/SawyerReach-v0", "ferry.domains.sawyer:SawyerReach", max_episode_steps=30)
+for _arm, (_task, _steps) in product(("Sawyer", "Panda"), (("Push", 70), ("Reach", 30), ("JointReach", 30))):
+    gymnasium.register(
+        f"ferry/{_arm}{_task}-v0", f"ferry.domains.arms:{_task}", max_episode_steps=_steps, kwargs={"arm": _arm.lower()}
+    )
 
 # Without a handler MuJoCo drops MUJOCO_LOG.TXT in the working folder. Domain reads the instability counters itself.
 mujoco.set_mju_user_warning(lambda message: None)

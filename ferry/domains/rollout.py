@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ferry.data.history import Moment
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.domain import Domain
 
-Behaviour = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Maps (n, observation_size) and the (n,) copies that they came from to (n, action_size), with bounds at ±1."""
+Behaviour = Callable[[Moment], np.ndarray]
+"""Gives (running copies, action_size), with bounds at ±1."""
 
 
 class Step(NamedTuple):
@@ -30,14 +31,17 @@ def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Itera
     observations = np.zeros((domain.copies, domain.spaces.observation_size), np.float32)
     episodes = np.zeros(domain.copies, int)
     running = np.zeros(domain.copies, bool)
+    last_actions = np.zeros((domain.copies, domain.spaces.action_size), np.float32)
     while True:
-        for index, (episode, seed) in zip(np.flatnonzero(~running).tolist(), waiting, strict=False):
+        starting = ~running
+        for index, (episode, seed) in zip(np.flatnonzero(starting).tolist(), waiting, strict=False):
             observations[index], episodes[index], running[index] = domain.reset(index, seed), episode, True
         copies = np.flatnonzero(running)
         if not copies.size:
             return
         before = observations[copies]
-        actions = domain.spaces.denormalise(behaviour(before, copies))
+        wanted = behaviour(Moment(before, copies, starting[copies], last_actions[copies]))
+        actions, last_actions[copies] = domain.spaces.denormalise(wanted), np.clip(wanted, -1, 1)
         after, rewards, terminated, truncated, success = domain.step(copies, actions)
         observations[copies], running[copies] = after, ~(terminated | truncated)
         paid = None if domain.blind else rewards

@@ -3,19 +3,37 @@
 import re
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
+from ferry.base.errors import FerryError
 from ferry.base.settings import Settings
 
 WHOLE_MODEL = "*"
 LONGEST_EPISODE = 1_000_000
+MOST_LIMBS = 100
+MOST_COLUMNS = 10_000
 
 _by_part = BeforeValidator(lambda given: given if isinstance(given, dict) else {WHOLE_MODEL: given})
 _as_list = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 
 
+class Limb(Settings):
+    """A copy of the body `like`, with all that hangs from it and its motors."""
+
+    like: str
+    parent: str | None = None
+    """By default, the original's."""
+    offset: tuple[float, float, float] | None = None
+    """Metres from the parent; by default, the original's."""
+    turn: float = 0
+    """Degrees anticlockwise about the parent's z axis."""
+
+
 class Shift(Settings):
     """The `[target.shift]` table. A physics shift takes one number for the whole model, or a table by part."""
+
+    extra_limbs: list[Limb] = Field(default_factory=list, max_length=MOST_LIMBS)
 
     mass_scale: Annotated[dict[str, PositiveFloat], _by_part] = Field(default_factory=dict)
     friction_scale: Annotated[dict[str, NonNegativeFloat], _by_part] = Field(default_factory=dict)
@@ -30,6 +48,30 @@ class Shift(Settings):
     action_scale: Annotated[list[float], _as_list] = Field(default_factory=list)
     action_bias: Annotated[list[float], _as_list] = Field(default_factory=list)
     action_delay: int = Field(default=0, ge=0, le=1000)
+
+    reading_drop: Annotated[list[str], _as_list] = Field(default_factory=list)
+    reading_noise: Annotated[list[NonNegativeFloat], _as_list] = Field(default_factory=list)
+    reading_scale: Annotated[list[float], _as_list] = Field(default_factory=list)
+    reading_offset: Annotated[list[float], _as_list] = Field(default_factory=list)
+    reading_order: list[int] = Field(default_factory=list)
+    reading_mixtures: int = Field(default=0, ge=0, le=MOST_COLUMNS)
+
+    def changes(self, prefix: str) -> bool:
+        """Whether any key that starts with `prefix` is set."""
+        return any(value for name, value in self if name.startswith(prefix))
+
+
+def for_each(column: str, key: str, values: list[float], size: int) -> np.ndarray:
+    """Return (size,) from a shift's one number, or one for each column."""
+    if len(values) not in (1, size):
+        raise FerryError(f"{key} has {len(values)} numbers, and there are {size} {column}s. Give 1 or {size}.")
+    return np.broadcast_to(values, size)
+
+
+def permutation(key: str, order: list[int], size: int, meaning: str) -> list[int]:
+    if order and sorted(order) != list(range(size)):
+        raise FerryError(f"{key} is {order}. List each of 0 to {size - 1} once: {meaning}.")
+    return order or list(range(size))
 
 
 class EnvironmentSettings(Settings):

@@ -16,6 +16,8 @@ from ferry.models.links import Chain
 SMOOTHING_NOISE = 0.2
 SMOOTHING_LIMIT = 0.5
 UPDATES_PER_ACTOR_STEP = 2
+BURST_UPDATES = 125
+"""How many batches to sample at once, where the data does not change in between."""
 
 Restraint = Callable[[Tensor, Tensor], Tensor]
 """Maps a batch of observations and the actor's actions to a scalar penalty."""

@@ -21,37 +21,55 @@ from ferry.models.policy import Policy
 RANDOM_STEPS = 10_000
 REPLAY_ROWS = 1_000_000
 UPDATES_PER_BURST = 64
+WARM_UP_UPDATES = 1000
 NOISE_RANGE = (0.05, 0.4)
 FINAL_RATE_SHARE = 0.1
 
 
-def td3(domain: Domain, steps: int, settings: LearnerSettings, seed: int, device: torch.device) -> Iterator[Checkpoint]:
-    """Learn for about `steps` steps of `domain`, yielding the live networks after each burst of updates."""
+def td3(
+    domain: Domain,
+    steps: int,
+    settings: LearnerSettings,
+    seed: int,
+    device: torch.device,
+    start: Checkpoint | None = None,
+) -> Iterator[Checkpoint]:
+    """Learn for about `steps` steps of `domain`, yielding the live networks after each burst of updates.
+
+    Given a `start`, it trains those networks on, and keeps their scales for readings and rewards.
+    """
     spaces, lanes = domain.spaces, domain.copies
-    actor = Actor(spaces.observation_size, spaces.action_size, settings.width).to(device)
-    critic = Critic(spaces.observation_size, spaces.action_size, settings.width, settings.chosen_value_scale()).to(
-        device
-    )
-    critic.standardise = actor.standardise
-    policy = Policy(Chain([actor]), spaces, {"discount": settings.discount})
+    if start and start.critic:
+        chain, critic = start.policy.chain, start.critic
+    else:
+        sizes = spaces.observation_size, spaces.action_size, settings.width
+        actor, critic = Actor(*sizes).to(device), Critic(*sizes, settings.chosen_value_scale()).to(device)
+        chain, critic.standardise = Chain([actor]), actor.standardise
+    policy = Policy(chain, spaces, {"discount": settings.discount})
     learner = ActorCritic(policy.chain, critic, settings)
     replay = Replay(min(steps + lanes, REPLAY_ROWS), lanes)
 
     generator = stream(seed, "exploration")
-    behaviour = uniform(spaces, generator)
+    exploring = noisy(policy, noise_spread(*NOISE_RANGE, lanes), generator)
+    behaviour = exploring if start else uniform(spaces, generator)
     experience = rollout(domain, lambda *given: behaviour(*given), seed_stream(seed, "training"))
 
     def gather(count: int) -> Rows:
         pieces = [step.transitions for step in islice(experience, -(-count // lanes))]
         rows = Rows.of(concatenate(pieces), device)
         replay.add(rows)
-        actor.standardise.observe(rows.observations)
+        if not start:
+            critic.standardise.observe(rows.observations)
         return rows
 
     first = gather(min(RANDOM_STEPS, steps // 5))
-    critic.calibrate(first.rewards)
-    behaviour = noisy(policy, noise_spread(*NOISE_RANGE, lanes), generator)
-    taken, return_steps = first.size, settings.return_steps_for(spaces.control_period)
+    behaviour, taken, return_steps = exploring, first.size, settings.return_steps_for(spaces.control_period)
+    if start:
+        # Until the critic knows this domain's values, its gradient would only do harm.
+        sample = replay.sample(WARM_UP_UPDATES * settings.batch_size, settings.discount, return_steps)
+        learner.train(minibatches([sample], WARM_UP_UPDATES), move_actor=False)
+    else:
+        critic.calibrate(first.rewards)
     while taken < steps:
         taken += gather(min(UPDATES_PER_BURST * settings.steps_per_update, steps - taken)).size
         # The rate falls over the second half, which settles the gait.

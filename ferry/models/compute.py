@@ -32,13 +32,14 @@ def repeatable(seed: int, purpose: str) -> Iterator[None]:
     seed_global_generators(own_seed)
     torch.set_num_threads(1)
     # Adam's moments for idle units decay into denormals, which slow a CPU several times over.
+    was_flushing = bool(torch.tensor(1e-40) * 1 == 0)
     torch.set_flush_denormal(True)
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)):
             torch.manual_seed(own_seed)
             yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(was_flushing)
         torch.set_num_threads(threads)
         np.random.set_state(numpy_state)
         random.setstate(python_state)

@@ -1,11 +1,12 @@
 """The value of an action."""
 
+import copy
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from ferry.models.networks import Standardiser, fold_action_map
+from ferry.models.networks import Standardiser, rewired_layer
 
 
 class Critic(nn.Module):
@@ -44,9 +45,15 @@ class Critic(nn.Module):
         size = rewards.square().mean().sqrt()
         self.reward_unit = torch.where(size > 1e-8, size, 1.0)
 
-    def read_actions_through(self, action_map: nn.Linear) -> None:
+    def adapted(self, states: Tensor, action_map: nn.Linear) -> "Critic":
+        """Return a copy for `states`, which may have extra columns, and for actions that `action_map` makes ours."""
+        critic, extra = copy.deepcopy(self), states.shape[1] - len(self.standardise.mean)
+        critic.sizes |= {"observation_size": states.shape[1], "action_size": action_map.in_features}
+        critic.standardise = self.standardise.widened(states)
         weight, bias = self.layers[0]
-        fold_action_map(weight.data.mT, bias.data[:, 0], action_map)
+        weight, bias = rewired_layer(weight.mT, bias[:, 0], extra, action_map)
+        critic.weight0, critic.bias0 = nn.Parameter(weight.mT.contiguous()), nn.Parameter(bias[:, None])
+        return critic
 
     def forward(self, observations: Tensor, actions: Tensor, first_only: bool = False) -> Tensor:
         """Map (batch, observation_size) and (batch, action_size) in [-1, 1] to (2, batch), or to (1, batch)."""

@@ -1,11 +1,13 @@
 """Learned models of a step: what follows an action, which action it was, and what it paid."""
 
+import copy
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ferry.data.replay import Rows
-from ferry.models.networks import Mlp, Standardiser, fold_action_map
+from ferry.models.networks import Mlp, Standardiser, rewired_layer
 
 
 class StepModel(nn.Module):
@@ -41,9 +43,18 @@ class Dynamics(StepModel):
         change = self(states, actions) + noise * torch.randn_like(states)
         return states + self.standardise_change.restore(change)
 
-    def read_actions_through(self, action_map: nn.Linear) -> None:
-        first = self.network.layers[0]
-        fold_action_map(first.weight, first.bias, action_map)
+    @torch.no_grad()
+    def adapted(self, rows: Rows, action_map: nn.Linear) -> "Dynamics":
+        """Return a copy for `rows`, whose states may have extra columns, and whose actions `action_map` makes ours."""
+        model, extra = copy.deepcopy(self), rows.observations.shape[1] - self.state_size
+        model.state_size, model.action_size = self.state_size + extra, action_map.in_features
+        model.standardise = self.standardise.widened(rows.observations)
+        model.standardise_change = self.standardise_change.widened(rows.next_observations - rows.observations)
+        first, *_, last = model.network.layers
+        first.weight, first.bias = rewired_layer(first.weight, first.bias, extra, action_map)
+        last.weight = nn.Parameter(functional.pad(last.weight, (0, 0, 0, extra)))
+        last.bias = nn.Parameter(functional.pad(last.bias, (0, extra)))
+        return model
 
     def loss(self, rows: Rows) -> Tensor:
         # Contacts make rare large errors, which would swamp a squared loss.
@@ -65,26 +76,30 @@ class InverseDynamics(StepModel):
 
 
 class RewardModel(StepModel):
-    """Two successive states in; the reward, and whether the task ends there, out.
+    """Two successive states and the action in; the reward, and whether the task ends there, out.
 
-    It does not read the action, and so holds for a domain whose actions mean something else.
+    It reads only the action's size, through one cost for each motor's squared command, and so holds for a domain whose
+    actions mean something else or are more in number. It ignores any columns past the source's state.
     """
 
     def __init__(self, rows: Rows, width: int = 128) -> None:
         super().__init__(rows)
         self.standardise_reward = Standardiser.of(rows.rewards[:, None])
         self.network = Mlp([2 * self.state_size, width, width, 2], functional.silu)
+        self.effort_cost = nn.Parameter(torch.zeros(()))
 
-    def _outputs(self, states: Tensor, next_states: Tensor) -> tuple[Tensor, ...]:
-        return self.network(self.both_states(states, next_states)).unbind(dim=1)
+    def _outputs(self, states: Tensor, actions: Tensor, next_states: Tensor) -> tuple[Tensor, Tensor]:
+        both = self.both_states(states[:, : self.state_size], next_states[:, : self.state_size])
+        reward, ending = self.network(both).unbind(dim=1)
+        return reward - self.effort_cost * actions.square().sum(dim=1), ending
 
-    def forward(self, states: Tensor, next_states: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, states: Tensor, actions: Tensor, next_states: Tensor) -> tuple[Tensor, Tensor]:
         """Return (batch,) rewards in the source's units, and (batch,) flags that are 1 where the task ends."""
-        reward, ending = self._outputs(states, next_states)
+        reward, ending = self._outputs(states, actions, next_states)
         return self.standardise_reward.restore(reward), (ending > 0).float()
 
     def loss(self, rows: Rows) -> Tensor:
-        reward, ending = self._outputs(rows.observations, rows.next_observations)
+        reward, ending = self._outputs(rows.observations, rows.actions, rows.next_observations)
         # A squared error predicts the mean, so that predicted rewards add up to an unbiased return.
         reward_loss = functional.mse_loss(reward, self.standardise_reward(rows.rewards))
         return reward_loss + functional.binary_cross_entropy_with_logits(ending, rows.terminated)

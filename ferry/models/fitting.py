@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from ferry.data.replay import Rows
+from ferry.models.networks import linear_layer
 
 BATCH_SIZE = 256
 WARM_UP_STEPS = 20
+RIDGE = 1e-3
 LEAST_VARIANCE = 0.1
 """In standardised units. A robot that holds still has almost none, and is not badly modelled for that."""
 
@@ -21,6 +23,7 @@ def fit(
     steps: int,
     rate: float,
     advance: Callable[[int], object] = lambda steps: None,
+    batch_size: int = BATCH_SIZE,
 ) -> None:
     """Minimise `loss` over random batches of `rows`, with a rate that falls to zero. `advance` counts the steps."""
     trained = list(parameters)
@@ -29,8 +32,31 @@ def fit(
         # A new optimiser's first steps are all full size, which would jolt a model that is already good.
         warmth = min((step + 1) / WARM_UP_STEPS, 1)
         optimiser.param_groups[0]["lr"] = rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2
-        descend(optimiser, loss(rows.draw(BATCH_SIZE)))
+        descend(optimiser, loss(rows.draw(batch_size)))
         advance(1)
+
+
+def fit_pairs(
+    parameters: Iterable[nn.Parameter],
+    loss: Callable[[Tensor, Tensor], Tensor],
+    inputs: Tensor,
+    labels: Tensor,
+    steps: int,
+    rate: float,
+    advance: Callable[[int], object],
+) -> None:
+    """As `fit`, for a loss of inputs and their labels."""
+    unused = inputs[:, :0]
+    rows = Rows(inputs, labels, unused, unused, unused, unused)
+    fit(parameters, lambda batch: loss(batch.observations, batch.actions), rows, steps, rate, advance)
+
+
+def regress(inputs: Tensor, outputs: Tensor) -> nn.Linear:
+    """Return the ridge regression of (rows, outputs) on (rows, inputs); a dead column does not make it singular."""
+    centred = inputs - inputs.mean(dim=0)
+    covariance = centred.T @ centred / len(inputs) + RIDGE * torch.eye(inputs.shape[1], device=inputs.device)
+    weight = torch.linalg.solve(covariance, centred.T @ outputs / len(inputs)).T
+    return linear_layer(weight, outputs.mean(dim=0) - weight @ inputs.mean(dim=0))
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

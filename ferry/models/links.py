@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from ferry.models.networks import Mlp, Standardiser
+from ferry.models.networks import Mlp, Standardiser, linear_layer
 
 
 class Link(nn.Module):
@@ -16,13 +17,13 @@ class Link(nn.Module):
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
         """Turn the previous link's `signal` (for the first link, the observations) into the next.
 
-        Also returns the strain, shaped like the output: training keeps it small so that actions do not saturate.
+        Also returns the strain, (batch, any size): training keeps it small so that actions do not saturate.
         """
         raise NotImplementedError
 
 
 class Actor(Link):
-    """A state in, an action out."""
+    """A state in, an action out. It ignores any columns past its own."""
 
     def __init__(self, observation_size: int, action_size: int, width: int) -> None:
         super().__init__()
@@ -31,7 +32,7 @@ class Actor(Link):
         self.network = Mlp([observation_size, width, width, action_size])
 
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
-        drive = self.network(self.standardise(signal))
+        drive = self.network(self.standardise(signal[:, : self.sizes["observation_size"]]))
         return drive.tanh(), drive
 
 
@@ -50,18 +51,13 @@ class ActionTranslator(Link):
             "width": width,
         }
         self.standardise = Standardiser(observation_size)
-        self.linear = nn.Linear(input_size, output_size)
+        self.linear = linear_layer(torch.eye(output_size, input_size), torch.zeros(output_size))
         self.residual = Mlp([observation_size + input_size, width, width, output_size])
         self.residual.start_at_zero()
-        self.set_linear(torch.eye(output_size, input_size), torch.zeros(output_size))
-
-    @torch.no_grad()
-    def set_linear(self, weight: Tensor, bias: Tensor) -> None:
-        self.linear.weight.copy_(weight)
-        self.linear.bias.copy_(bias)
 
     def correction(self, observations: Tensor, actions: Tensor) -> Tensor:
-        return self.residual(torch.cat([self.standardise(observations), actions], dim=1))
+        states = self.standardise(observations[:, : self.sizes["observation_size"]])
+        return self.residual(torch.cat([states, actions], dim=1))
 
     def unbounded(self, observations: Tensor, actions: Tensor) -> Tensor:
         """Return the translation before it is cut to [-1, 1]."""
@@ -74,7 +70,87 @@ class ActionTranslator(Link):
         return bounded, wanted - bounded
 
 
-LINKS: dict[str, type[Link]] = {"actor": Actor, "action-translator": ActionTranslator}
+class StateTranslator(Link):
+    """G: a window of the target's readings in, a state in the source's units out. It comes first in a chain.
+
+    It is a linear map of the latest readings, plus a residual that reads the whole window. The source's state may be
+    followed by extra columns, for what the target has and the source lacks.
+    """
+
+    def __init__(self, observation_size: int, action_size: int, history: int, state_size: int, width: int) -> None:
+        super().__init__()
+        self.sizes = {
+            "observation_size": observation_size,
+            "action_size": action_size,
+            "history": history,
+            "state_size": state_size,
+            "width": width,
+        }
+        window_size = observation_size + history * (observation_size + action_size)
+        self.standardise, self.standardise_state = Standardiser(window_size), Standardiser(state_size)
+        self.linear = nn.Linear(observation_size, state_size)
+        self.residual = Mlp([window_size, width, width, state_size], functional.silu) if width else None
+        if self.residual:
+            self.residual.start_at_zero()
+
+    def _latest(self, windows: Tensor) -> Tensor:
+        # Not cut off as the residual's input is: a policy may go far past the readings that set the scale.
+        return ((windows - self.standardise.mean) / self.standardise.scale)[..., : self.linear.in_features]
+
+    def translate(self, windows: Tensor) -> Tensor:
+        """Map (..., window_size) to (..., state_size)."""
+        states = self.linear(self._latest(windows))
+        if self.residual:
+            states = states + self.residual(self.standardise(windows))
+        return self.standardise_state.restore(states)
+
+    def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
+        return self.translate(signal), signal[:, :0]
+
+
+class Unmixer(StateTranslator):
+    """A G for readings that each mix many states. It first undoes each sensor's own bend, such as saturation."""
+
+    CURVE_GAIN = 3.0
+    LEAST_VARIANCE = 0.01
+
+    low: Tensor
+    span: Tensor
+    decorrelate: Tensor
+
+    def __init__(self, observation_size: int, action_size: int, history: int, state_size: int, width: int) -> None:
+        super().__init__(observation_size, action_size, history, state_size, width)
+        self.curves = nn.Parameter(torch.zeros(observation_size, 6))
+        self.register_buffer("low", torch.zeros(observation_size))
+        self.register_buffer("span", torch.ones(observation_size))
+        self.register_buffer("decorrelate", torch.eye(observation_size))
+
+    @torch.no_grad()
+    def suit(self, windows: Tensor) -> None:
+        """Take the range and correlations of the readings in `windows`, without changing the linear map."""
+        latest = super()._latest(windows)
+        self.low, high = latest.aminmax(dim=0)
+        self.span = (high - self.low).clamp(min=1e-6)
+        # Mixtures are nearly collinear, and gradient descent would crawl along their weak directions.
+        variances, axes = torch.linalg.eigh(latest.T @ latest / len(latest))
+        sizes = (variances + self.LEAST_VARIANCE).sqrt()
+        self.decorrelate = axes / sizes
+        self.linear.weight.copy_(self.linear.weight @ (axes * sizes))
+
+    def _latest(self, windows: Tensor) -> Tensor:
+        latest = super()._latest(windows)
+        place = (2 * (latest - self.low) / self.span - 1).clamp(-1, 1)
+        ends = torch.stack([place.relu(), (-place).relu()], dim=-1)
+        shapes = torch.cat([ends**2, ends**6, ends**20], dim=-1)
+        return (latest + self.CURVE_GAIN * (shapes * self.curves).sum(dim=-1)) @ self.decorrelate
+
+
+LINKS: dict[str, type[Link]] = {
+    "state-translator": StateTranslator,
+    "unmixer": Unmixer,
+    "actor": Actor,
+    "action-translator": ActionTranslator,
+}
 
 
 class Chain(nn.Module):
@@ -85,10 +161,22 @@ class Chain(nn.Module):
         self.links = list(links)
         for index, link in enumerate(links):
             self.add_module(str(index), link)
+        self.history = links[0].sizes.get("history", 0)
+        """How many earlier steps it reads."""
+
+    @property
+    def state_translator(self) -> StateTranslator | None:
+        return self.links[0] if isinstance(self.links[0], StateTranslator) else None
+
+    def rest(self) -> "Chain":
+        """Return the links after G, which read translated states."""
+        return Chain(self.links[bool(self.state_translator) :])
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         signal, strains = observations, []
         for link in self.links:
             signal, strain = link(observations, signal)
             strains.append(strain)
+            if isinstance(link, StateTranslator):
+                observations = signal
         return signal, torch.cat(strains, dim=1)

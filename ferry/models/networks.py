@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Standardiser(nn.Module):
@@ -27,6 +28,12 @@ class Standardiser(nn.Module):
     def of(cls, rows: Tensor) -> "Standardiser":
         standardiser = cls(rows.shape[1]).to(rows.device)
         standardiser.observe(rows)
+        return standardiser
+
+    def widened(self, rows: Tensor) -> "Standardiser":
+        """Return a fixed copy that takes any further columns' statistics from (rows, size or more)."""
+        standardiser, size = Standardiser.of(rows), len(self.mean)
+        standardiser.mean[:size], standardiser.scale[:size] = self.mean, self.scale
         return standardiser
 
     def observe(self, rows: Tensor) -> None:
@@ -68,12 +75,21 @@ class Mlp(nn.Module):
             nn.init.zeros_(parameter)
 
 
-@torch.no_grad()
-def fold_action_map(weight: Tensor, bias: Tensor, action_map: nn.Linear) -> None:
-    """Make a first layer that read (state, u) read (state, a) instead, where u is `action_map(a)`.
+def linear_layer(weight: Tensor, bias: Tensor) -> nn.Linear:
+    """Return a layer that holds copies of `weight`, (outputs, inputs), and `bias`."""
+    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+    layer.weight, layer.bias = (nn.Parameter(part.detach().clone().contiguous()) for part in (weight, bias))
+    return layer
 
-    `weight` is (..., outputs, inputs) with the actions last, and `bias` is (..., outputs). Both change in place.
+
+@torch.no_grad()
+def rewired_layer(
+    weight: Tensor, bias: Tensor, extra_states: int, action_map: nn.Linear
+) -> tuple[nn.Parameter, nn.Parameter]:
+    """Return a first layer that reads (state, extra, a) as the given one read (state, `action_map(a)`).
+
+    `weight` is (..., outputs, inputs) with the actions last, and `bias` is (..., outputs).
     """
-    action_weight = weight[..., -action_map.out_features :]
-    bias += action_weight @ action_map.bias
-    action_weight.copy_(action_weight @ action_map.weight)
+    state_weight, action_weight = weight.tensor_split([-action_map.out_features], dim=-1)
+    widened = torch.cat([functional.pad(state_weight, (0, extra_states)), action_weight @ action_map.weight], dim=-1)
+    return nn.Parameter(widened), nn.Parameter(bias + action_weight @ action_map.bias)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ferry.base.errors import FerryError
+from ferry.data.history import History, Moment
 from ferry.data.spaces import Spaces
 from ferry.models.links import Chain
 
@@ -21,9 +22,12 @@ class Policy:
         self.spaces = spaces
         self.notes = notes or {}
         self.device = next(chain.parameters()).device
+        self._history = History(chain.history)
+        self.reset()
 
     def reset(self) -> None:
-        """Mark the start of an episode. No link keeps a history, so there is nothing to forget."""
+        """Mark the start of an episode, so that readings from before it are forgotten."""
+        self._starting, self._last_actions = True, np.zeros((1, self.spaces.action_size), np.float32)
 
     def __call__(self, observation: Any) -> np.ndarray:
         """Return the action for one observation, in the environment's own units, shape and bounds."""
@@ -31,10 +35,12 @@ class Policy:
         if not np.isfinite(readings).all():
             name = self.spaces.observation_names[np.isfinite(readings).argmin()]
             raise FerryError(f"The reading {name!r} is not finite, so the policy has no action. Check that sensor.")
-        return self.spaces.denormalise(self.act(readings[None])[0]).reshape(self.spaces.action_shape)
+        moment = Moment(readings[None], np.zeros(1, int), np.array([self._starting]), self._last_actions)
+        self._starting, self._last_actions = False, self.act(self._history.advance(moment))
+        return self.spaces.denormalise(self._last_actions[0]).reshape(self.spaces.action_shape)
 
     @torch.inference_mode()
     def act(self, observations: np.ndarray) -> np.ndarray:
-        """Map (batch, observation_size) float32 to (batch, action_size) in [-1, 1]."""
+        """Map float32 observations (windows, if the chain has a history) to (batch, action_size) in [-1, 1]."""
         actions, _ = self.chain(torch.as_tensor(observations, device=self.device))
         return actions.cpu().numpy()

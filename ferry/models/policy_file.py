@@ -29,11 +29,11 @@ def write_policy(folder: Path, policy: Policy, critic: Critic | None = None) -> 
         header = format_header("policy", FORMAT_VERSION) | {
             "spaces": json.loads(policy.spaces.model_dump_json()),
             "links": [{"kind": kinds[type(link)], "sizes": link.sizes} for link in policy.chain.links],
-            "sha256": _write_weights(partial / WEIGHTS, policy.chain),
+            "sha256": write_weights(partial / WEIGHTS, policy.chain),
             "notes": policy.notes,
         }
         if critic:
-            header["critic"] = {"sizes": critic.sizes, "sha256": _write_weights(partial / CRITIC_WEIGHTS, critic)}
+            header["critic"] = {"sizes": critic.sizes, "sha256": write_weights(partial / CRITIC_WEIGHTS, critic)}
         write_json(partial / HEADER, header)
 
 
@@ -43,7 +43,7 @@ def read_policy(folder: Path, device: torch.device) -> Policy:
         with torch.random.fork_rng(devices=[]):
             links = [LINKS[require_choice("link", link["kind"], LINKS)](**link["sizes"]) for link in header["links"]]
         chain = Chain(links)
-        _read_weights(folder / WEIGHTS, header["sha256"], chain)
+        read_weights(folder / WEIGHTS, header["sha256"], chain)
         return Policy(chain.to(device), Spaces.model_validate(header["spaces"]), header["notes"])
 
 
@@ -54,7 +54,7 @@ def read_critic(folder: Path, device: torch.device) -> Critic | None:
         if entry is None or not (folder / CRITIC_WEIGHTS).exists():
             return None
         critic = Critic(**entry["sizes"])
-        _read_weights(folder / CRITIC_WEIGHTS, entry["sha256"], critic)
+        read_weights(folder / CRITIC_WEIGHTS, entry["sha256"], critic)
         return critic.to(device)
 
 
@@ -72,13 +72,14 @@ def _read_header(folder: Path) -> dict[str, Any]:
     return header
 
 
-def _write_weights(path: Path, module: nn.Module) -> str | None:
+def write_weights(path: Path, module: nn.Module) -> str | None:
+    """Return the file's hash."""
     tensors = {name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}
     path.write_bytes(safetensors.torch.save(tensors))
     return hash_path(path)
 
 
-def _read_weights(path: Path, expected_hash: str, module: nn.Module) -> None:
+def read_weights(path: Path, expected_hash: str, module: nn.Module) -> None:
     if hash_path(path) != expected_hash:
         raise FerryError(f"{path} is missing, cut short or altered. Copy the whole policy folder again.")
     module.load_state_dict(safetensors.torch.load_file(path))

@@ -11,8 +11,9 @@ from tqdm import tqdm
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
+from ferry.data.spaces import Spaces
 from ferry.data.store import write_dataset
-from ferry.data.transitions import Transitions, concatenate
+from ferry.data.transitions import concatenate
 from ferry.domains.domain import Domain
 from ferry.domains.rollout import Behaviour, Step, record, rollout
 from ferry.learners.exploration import greedy, noisy, uniform
@@ -42,29 +43,30 @@ def settings(run: Run, options: Mapping[str, Any]) -> CollectSettings:
 
 
 def inputs(run: Run) -> dict[str, Any]:
-    return run.fingerprints() | {"budget": run.task.settings.target.steps}
+    return run.fingerprints() | {
+        "budget": run.task.settings.target.steps,
+        "correspondence": run.task.settings.translate.correspondence.model_dump(),
+    }
 
 
 def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]:
     policy, generator = run.policy("source"), stream(run.seed, "collection noise")
     wanted = settings.target_transitions or int(FIRST_SHARE * run.task.settings.target.steps)
 
-    def behaviour(policy: Policy, noise: np.ndarray) -> Behaviour:
-        if settings.policy == "random":
-            return uniform(policy.spaces, generator)
+    def behaviour(policy: Policy | None, spaces: Spaces, noise: np.ndarray) -> Behaviour:
+        if policy is None or settings.policy == "random":
+            return uniform(spaces, generator)
         return greedy(policy) if settings.policy == "trained" else noisy(policy, noise, generator)
 
     with progress_bar("collect-data", settings.source_transitions + wanted, "step") as bar:
         with Domain(run.source, COPIES) as domain:
-            steps = rollout(domain, behaviour(policy, SOURCE_NOISE), seed_stream(run.seed, "collection"))
+            steps = rollout(domain, behaviour(policy, domain.spaces, SOURCE_NOISE), seed_stream(run.seed, "collection"))
             source = record(_counted(steps, bar, settings.source_transitions), settings.source_transitions)
         with run.target_view("collect-data") as view:
-            acting = behaviour(direct_policy(policy, view.spaces), np.array([TARGET_NOISE]))
-            episodes: list[Transitions] = []
-            while (missing := wanted - sum(map(len, episodes))) and view.remaining > 1:
-                episodes.append(view.episode(acting, missing).transitions)
-                bar.update(len(episodes[-1]))
-    target = concatenate(episodes)
+            acting = behaviour(direct_policy(policy, run.correspondence), view.spaces, np.array([TARGET_NOISE]))
+            while (missing := wanted - sum(map(len, view.episodes))) and view.remaining > 1:
+                bar.update(len(view.episode(acting, missing).transitions))
+    target = concatenate(view.episodes)
     for name, data, recipe in (("source", source, run.source), ("target", target, run.target)):
         origin = f"{name} {recipe.settings.env}, {settings.policy} policy, seed {run.seed}"
         write_dataset(folder / "data" / f"{name}.h5", replace(data, origin=origin))

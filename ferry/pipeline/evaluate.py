@@ -44,15 +44,16 @@ def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any
     source, translated = run.policy("source"), run.policy("translated")
     entrants = {
         "source": (run.source, source),
-        "direct": (run.target, direct_policy(source, translated.spaces)),
+        "direct": (run.target, direct_policy(source, run.correspondence)),
         "translated": (run.target, translated),
     }
+    runnable = {name: (recipe, policy) for name, (recipe, policy) in entrants.items() if policy}
     seeds = list(islice(seed_stream(run.seed, "evaluation"), settings.episodes))
-    with progress_bar("evaluate", len(entrants) * len(seeds), "episode") as bar:
-        performances = {name: perform(recipe, policy, seeds, bar.update) for name, (recipe, policy) in entrants.items()}
+    with progress_bar("evaluate", len(runnable) * len(seeds), "episode") as bar:
+        performances = {name: perform(recipe, policy, seeds, bar.update) for name, (recipe, policy) in runnable.items()}
     videos, note = write_videos(folder / "videos", performances, settings.videos, settings.camera)
     results = {
-        "results": {name: summarise(performance.scores) for name, performance in performances.items()},
+        "results": {name: summarise(performances[name].scores) if name in performances else None for name in entrants},
         "returns": {name: performance.scores.returns.tolist() for name, performance in performances.items()},
         "videos": videos,
         "video_note": note,

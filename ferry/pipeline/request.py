@@ -18,25 +18,28 @@ class Request:
     task: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="TASK")]
     """A built-in task (see `ferry tasks`), or the path of a TOML file."""
     out: Annotated[Path | None, UNSTATED_DEFAULT] = None
-    """The run folder. By default, runs/<task>/seed-<n>."""
+    """The run folder. By default, runs/<task>/seed-<n>, or runs/<task>/<method>/seed-<n> for a rival."""
     seed: int = 0
     """The same seed repeats a run exactly on the same CPU."""
     device: str = "cpu"
     """Where networks train: cpu, cuda or cuda:N."""
+    method: Annotated[str | None, UNSTATED_DEFAULT] = None
+    """ferry (the default), dcc, direct, randomized, finetune, scratch, or your own module:function."""
     overwrite: bool = False
-    """Let run or train-source start afresh in another run's folder. That run's results move to replaced/."""
+    """Start afresh in the folder of another run or method. Its results move to replaced/."""
 
     def __post_init__(self) -> None:
         if self.seed < 0:
             raise FerryError(f"--seed is {self.seed}. Give 0 or more.")
 
-    def folder(self, task_name: str) -> Path:
-        return self.out.expanduser() if self.out else Path("runs") / task_name / f"seed-{self.seed}"
+    def folder(self, task_name: str, rival: str | None) -> Path:
+        default = Path("runs", task_name, (rival or "").replace(":", "-"), f"seed-{self.seed}")
+        return self.out.expanduser() if self.out else default
 
     def command(self, stage: str) -> str:
         """Return the command line that runs `stage` on this same run."""
         words = ["ferry", stage, self.task]
-        for name in ("out", "seed", "device"):
+        for name in ("out", "seed", "device", "method"):
             if getattr(self, name) != getattr(Request, name):
                 words += [f"--{name}", str(getattr(self, name))]
         return shlex.join(words)

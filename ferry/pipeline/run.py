@@ -6,9 +6,7 @@ from typing import Any
 
 import torch
 
-from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream
-from ferry.data.spaces import Spaces
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.fingerprint import fingerprint
 from ferry.domains.horizon import find_episode_steps
@@ -17,6 +15,7 @@ from ferry.models.policy import Policy
 from ferry.models.policy_file import read_policy
 from ferry.pipeline.run_folder import RunFolder
 from ferry.pipeline.task import Task
+from ferry.transfer.correspondence import Correspondence, Robot, correspond
 
 COPIES = 16
 
@@ -25,6 +24,7 @@ COPIES = 16
 class Run:
     task: Task
     seed: int
+    method: str
     folder: RunFolder
     device: torch.device
 
@@ -50,10 +50,11 @@ class Run:
         """Both are inputs of every later stage: a changed domain may leave an earlier stage's outputs the same."""
         return {"source": self.source_fingerprint, "target": self.target_fingerprint}
 
-    def require_matching_domains(self) -> None:
-        """Build both domains, so that a mistake in the target shows before the source is trained."""
+    @cached_property
+    def correspondence(self) -> Correspondence:
         with Domain(self.source) as source, Domain(self.target, blind=True) as target:
-            require_same_layout(source.spaces, "the source", target.spaces, "the target")
+            robots = Robot(source.spaces, source.skeleton), Robot(target.spaces, target.skeleton)
+        return correspond(*robots, self.task.settings.translate.correspondence)
 
     def target_view(self, purpose: str, spent: int = 0) -> TargetView:
         expected_steps = self.results("train-source")["episode_steps"]
@@ -69,25 +70,3 @@ class Run:
         record = self.folder.record(stage)
         assert record is not None
         return record["results"]
-
-
-def require_same_layout(first: Spaces, first_name: str, second: Spaces, second_name: str) -> None:
-    def layout(spaces: Spaces) -> str:
-        return f"{spaces.observation_size} readings and {spaces.action_size} actions"
-
-    if layout(first) != layout(second):
-        raise FerryError(
-            f"There are {layout(first)} in {first_name}, and {layout(second)} in {second_name}. "
-            "ferry needs the same readings in both, and as many actions. Check both env settings."
-        )
-    keys = [[".".join(part.keys) for part in spaces.observation_parts] for spaces in (first, second)]
-    if first.observation_parts != second.observation_parts and all(names != [""] for names in keys):
-        raise FerryError(
-            f"The observation has the keys {keys[0]} in {first_name}, and {keys[1]} in {second_name}. "
-            "Give both the same keys and sizes."
-        )
-    names = first.observation_names, second.observation_names
-    if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
-        raise FerryError(
-            f"The readings are {names[0]} in {first_name}, and {names[1]} in {second_name}. Put them in the same order."
-        )

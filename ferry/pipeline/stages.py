@@ -16,6 +16,7 @@ from ferry.pipeline.run import Run
 from ferry.pipeline.run_folder import OUTPUTS, REPORT, STAGE_NAMES, RunFolder
 from ferry.pipeline.task import Task
 from ferry.report.summary import summary
+from ferry.transfer.settings import OWN_METHOD
 
 LIBRARIES = ("policy-ferry", "torch", "mujoco", "gymnasium", "numpy")
 
@@ -41,24 +42,48 @@ STAGES: dict[str, Stage] = dict(zip(STAGE_NAMES, (train_source, collect_data, tr
 
 def execute(request: Request, task: Task, names: Sequence[str], options: Mapping[str, Any]) -> Path:
     """Run the stages `names`, skipping those that are up to date. Return the run folder."""
-    run = Run(task, request.seed, RunFolder(request.folder(task.name)), choose_device(request.device))
-    run.require_matching_domains()
-    settings = {name: STAGES[name].settings(run, options) for name in names}
-    for earlier in STAGE_NAMES[: STAGE_NAMES.index(names[0])]:
-        if run.folder.record(earlier) is None:
-            raise _too_early(request, names[0], earlier, f"has not run in {run.folder.path}")
-    with run.folder.claimed(task, request.seed, request.overwrite and names[0] == STAGE_NAMES[0]):
+    method = _method(request, task, names)
+    folder = RunFolder(request.folder(task.name, None if method == OWN_METHOD else method))
+    run = Run(task, request.seed, method, folder, choose_device(request.device))
+    # Both domains are built here, so that a mistake in the target shows before the source is trained.
+    _ = run.correspondence
+    if names == ("translate",) and method != OWN_METHOD and not request.out and not folder.record("collect-data"):
+        names = STAGE_NAMES[:3]  # A rival's folder is new, and its source comes from the cache.
+    settings = {name: STAGES[name].settings(run, {**options, "method": method}) for name in names}
+    needed = STAGE_NAMES[: STAGE_NAMES.index(names[0])]
+    for earlier in needed:
+        if folder.record(earlier) is None:
+            raise _too_early(request, names[0], earlier, f"has not run in {folder.path}")
+    with folder.claimed(task, request.seed, request.overwrite and not needed):
+        other = _recorded_method(folder)
+        if other not in (None, method) and not (request.overwrite and "translate" in names):
+            raise FerryError(
+                f"{folder.path} holds the results of the method {other}. Choose another --out for {method}, "
+                "or replace them by passing --overwrite to run or translate."
+            )
+        for earlier in needed:
+            if reason := _why_stale(run, earlier):
+                raise _too_early(request, names[0], earlier, reason)
         for name in names:
-            _execute_stage(request, run, name, settings[name])
+            _execute_stage(run, name, settings[name])
     later = STAGE_NAMES[STAGE_NAMES.index(names[-1]) + 1 :]
     say(f"Next: {request.command(later[0])}" if later else f"Next: open {run.folder.path / 'report.html'}")
     return run.folder.path
 
 
-def _execute_stage(request: Request, run: Run, name: str, settings: Any) -> None:
-    for earlier in STAGE_NAMES[: STAGE_NAMES.index(name)]:
-        if reason := _why_stale(run, earlier):
-            raise _too_early(request, name, earlier, reason)
+def _method(request: Request, task: Task, names: Sequence[str]) -> str:
+    """Return the method that was asked for. A stage that does not translate goes on with its folder's."""
+    if request.out and not request.method and "translate" not in names:
+        return _recorded_method(RunFolder(request.folder(task.name, None))) or task.settings.translate.method
+    return task.settings.translate.with_options(method=request.method).method
+
+
+def _recorded_method(folder: RunFolder) -> str | None:
+    record = folder.record("translate")
+    return record["settings"]["method"] if record else None
+
+
+def _execute_stage(run: Run, name: str, settings: Any) -> None:
     stage, previous, used = STAGES[name], run.folder.record(name), settings.model_dump(mode="json")
     if previous and previous["settings"] == used and not _why_stale(run, name):
         say(f"{name}: up to date, skipped. {stage.describe(previous['results'])}")

@@ -1,33 +1,37 @@
 """Stage 1: train the source policy, fetch it from the cache, or import the user's."""
 
-import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
-from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-from filelock import FileLock, Timeout
-
-from ferry.base.console import say
 from ferry.base.errors import FerryError, require_choice
-from ferry.base.files import atomic_path, hash_path, hash_value, read_json, remove, write_json
+from ferry.base.files import hash_path, read_json, write_json
 from ferry.base.randomness import seed_stream, stream
+from ferry.data.history import windows_of
+from ferry.data.replay import Rows
+from ferry.data.spaces import Spaces
 from ferry.domains.domain import Domain
-from ferry.domains.rollout import score
+from ferry.domains.rollout import record, rollout, score
 from ferry.learners.catalogue import LEARNERS
-from ferry.learners.exploration import greedy, uniform
+from ferry.learners.exploration import greedy, noise_spread, noisy, uniform
 from ferry.learners.training import train
 from ferry.models.compute import repeatable
+from ferry.models.links import Chain
+from ferry.models.policy import Policy
 from ferry.models.policy_file import read_critic, read_policy, write_policy
-from ferry.pipeline.run import COPIES, Run, require_same_layout
+from ferry.pipeline.cache import cached
+from ferry.pipeline.run import COPIES, Run
 from ferry.pipeline.task import SourceSettings
+from ferry.transfer.effort import Effort
+from ferry.transfer.merging import distil
 
 CURVE = "curve.json"
 REFERENCE_STEPS = 16_000
+COPIED_STEPS = 100_000
+COPYING_NOISE = 0.4
 
 
 def settings(run: Run, options: Mapping[str, Any]) -> SourceSettings:
@@ -43,10 +47,9 @@ def inputs(run: Run) -> dict[str, Any]:
 
 def produce(run: Run, settings: SourceSettings, folder: Path) -> dict[str, Any]:
     if given := _given_policy(run):
-        _import(run, given, folder / "source")
-        origin = "imported"
+        origin = _import(run, given, folder / "source")
     else:
-        origin = _fetch_or_train(run, settings, folder / "source")
+        origin = fetch_or_train(run, settings, folder / "source")
     policy = read_policy(folder / "source", run.device)
     with Domain(run.source, COPIES) as domain:
         episodes = min(max(REFERENCE_STEPS // domain.episode_steps, 4), 100)
@@ -71,10 +74,6 @@ def describe(results: dict[str, Any]) -> str:
     )
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("FERRY_CACHE") or platformdirs.user_cache_dir("ferry")).expanduser()
-
-
 def _given_policy(run: Run) -> Path | None:
     name = run.task.settings.source.policy
     if name is None:
@@ -88,63 +87,69 @@ def _given_policy(run: Run) -> Path | None:
     return given
 
 
-def _import(run: Run, given: Path, destination: Path) -> None:
-    policy = read_policy(given, run.device)
-    with Domain(run.source) as domain:
-        require_same_layout(policy.spaces, "source.policy", domain.spaces, "the source")
-        bounds = [(spaces.action_low, spaces.action_high) for spaces in (policy.spaces, domain.spaces)]
-        if bounds[0] != bounds[1]:
-            raise FerryError(
-                f"source.policy acts within {bounds[0]}, and the source within {bounds[1]}. "
-                "Make source.env the environment that the policy was trained in."
-            )
-    write_policy(destination, policy, read_critic(given, run.device))
+def _import(run: Run, given: Path, destination: Path) -> str:
+    policy, critic = read_policy(given, run.device), read_critic(given, run.device)
+    _require_same_spaces(policy.spaces, run.correspondence.source.spaces)
+    origin = "imported"
+    if len(policy.chain.links) > 1:
+        policy, error = _as_one_actor(run, policy)
+        origin = f"imported, and copied into one network to within {error:.1%} of half an action's range"
+    write_policy(destination, policy, critic)
+    return origin
 
 
-def _fetch_or_train(run: Run, settings: SourceSettings, destination: Path) -> str:
+def _require_same_spaces(given: Spaces, source: Spaces) -> None:
+    remedy = "Make source.env the environment that the policy was trained in."
+    layouts = [f"{spaces.observation_size} readings and {spaces.action_size} actions" for spaces in (given, source)]
+    if layouts[0] != layouts[1]:
+        raise FerryError(f"There are {layouts[0]} in source.policy, and {layouts[1]} in the source. {remedy}")
+    names = given.observation_names, source.observation_names
+    has_other_keys = given.observation_parts != source.observation_parts
+    if has_other_keys or (names[0] != names[1] and sorted(names[0]) == sorted(names[1])):
+        raise FerryError(f"source.policy reads {names[0]}, and the source gives {names[1]}. {remedy}")
+    bounds = [(spaces.action_low, spaces.action_high) for spaces in (given, source)]
+    if bounds[0] != bounds[1]:
+        raise FerryError(f"source.policy acts within {bounds[0]}, and the source within {bounds[1]}. {remedy}")
+
+
+def _as_one_actor(run: Run, policy: Policy) -> tuple[Policy, float]:
+    """Transfer starts from a single actor, and a translated policy is a chain of several parts."""
+    effort = Effort(run.task.settings.translate.effort)
+    with Domain(run.source, COPIES) as domain:
+        behaviour = noisy(policy, noise_spread(0, COPYING_NOISE, COPIES), stream(run.seed, "copying noise"))
+        data = record(rollout(domain, behaviour, seed_stream(run.seed, "copying")), max(effort.of(COPIED_STEPS), 100))
+    rows = Rows.of(data, run.device)
+    actions = rows.actions.new_tensor(policy.act(windows_of(data, policy.chain.history)[0]))
+    actor, error = distil(rows.observations, actions, effort)
+    return Policy(Chain([actor]), policy.spaces, {"discount": policy.notes["discount"]}), error
+
+
+def fetch_or_train(run: Run, settings: SourceSettings, destination: Path, kind: type[Domain] = Domain) -> str:
+    """Put a policy that was trained in this `kind` of domain at `destination`, and say where it came from."""
+
+    def make(entry: Path) -> None:
+        with (
+            repeatable(run.seed, "source training"),
+            kind(run.source, settings.settings.environments) as training,
+            kind(run.source, COPIES) as testing,
+        ):
+            learning = LEARNERS[settings.learner](training, settings.steps, settings.settings, run.seed, run.device)
+            best, curve = train(learning, settings.steps, testing, run.seed)
+        write_policy(entry, best.policy, best.critic)
+        write_json(entry / CURVE, [asdict(point) for point in curve])
+
+    def fetch(entry: Path) -> None:
+        read_policy(entry, run.device)
+        read_json(entry / CURVE)
+        if read_critic(entry, run.device) is None:
+            raise FerryError(f"{entry} has lost its critic.")
+        shutil.copytree(entry, destination)
+
     key = {
         "source": run.source_fingerprint,
         "settings": settings.model_dump(mode="json"),
         "seed": run.seed,
         "device": run.device.type,
-        "versions": [version(name) for name in ("policy-ferry", "mujoco")],
     }
-    entry = cache_folder() / "sources" / hash_value(key)[:24]
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(entry.with_suffix(".lock"))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        say("Another run is training this same source policy; waiting for it.")
-        lock.acquire()
-    try:
-        was_cached = _is_usable(entry, run)
-        if not was_cached:
-            remove(entry)
-            _train(run, settings, entry)
-        shutil.copytree(entry, destination)
-    finally:
-        lock.release()
+    _, was_cached = cached("sources" if kind is Domain else kind.__name__, key, make, fetch)
     return "from the cache" if was_cached else "trained"
-
-
-def _is_usable(entry: Path, run: Run) -> bool:
-    try:
-        read_policy(entry, run.device)
-        read_json(entry / CURVE)
-        return read_critic(entry, run.device) is not None
-    except (FerryError, OSError):
-        return False
-
-
-def _train(run: Run, settings: SourceSettings, entry: Path) -> None:
-    with (
-        repeatable(run.seed, "source training"),
-        Domain(run.source, settings.settings.environments) as training,
-        Domain(run.source, COPIES) as testing,
-    ):
-        learning = LEARNERS[settings.learner](training, settings.steps, settings.settings, run.seed, run.device)
-        best, curve = train(learning, settings.steps, testing, run.seed)
-    with atomic_path(entry) as partial:
-        write_policy(partial, best.policy, best.critic)
-        write_json(partial / CURVE, [asdict(point) for point in curve])

@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 
 from ferry.base.errors import FerryError, explained
+from ferry.data.history import Moment
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.loading import mujoco_data, mujoco_model, takes_render_mode
 from ferry.domains.rendering.film import RAYS, best_renderer, film
@@ -85,10 +86,11 @@ def perform(recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[
         envs = [instance.env for instance in domain.instances]
         model = mujoco_model(envs[0]) if mujoco_data(envs[0]) else None
         latest: list[np.ndarray] = []
+        act = greedy(policy)
 
-        def behave(observations: np.ndarray, copies: np.ndarray) -> np.ndarray:
-            latest[:] = [read_pose(mujoco_data(envs[index])) for index in copies] if model else []
-            return policy.act(observations)
+        def behave(moment: Moment) -> np.ndarray:
+            latest[:] = [read_pose(mujoco_data(envs[index])) for index in moment.copies] if model else []
+            return act(moment)
 
         def watched() -> Iterator[Step]:
             for step in rollout(domain, behave, seeds):

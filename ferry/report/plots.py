@@ -29,18 +29,19 @@ def learning_curve(curve: list[dict[str, Any]]) -> str:
 def transfer_curve(trials: list[dict[str, Any]], source_return: float) -> str:
     axes = _axes("target steps used", "predicted return")
     axes.axhline(source_return, color=COLOURS["source"], linestyle="--", linewidth=1, label="source")
-    for label, is_direct, noisy in (("direct", True, False), ("exploring", False, True), ("finalists", False, False)):
-        shown = [t for t in trials if (t["candidate"] == "direct") == is_direct and t["noisy"] == noisy]
-        axes.plot(
-            [trial["target_steps"] for trial in shown],
-            [trial["translated_return"] for trial in shown],
-            "o",
-            color=COLOURS["direct" if is_direct else "translated"],
-            markerfacecolor="none" if noisy else None,
-            markersize=4,
-            label=label,
-        )
-    axes.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1, handletextpad=0.3)
+    for label, marker in (("direct", "o"), ("exploring", "o"), ("choosing", "o"), ("predicting", "*")):
+        shown = [t for t in trials if label == ("direct" if t["candidate"] == "direct" else t["purpose"])]
+        if shown:
+            axes.plot(
+                [trial["target_steps"] for trial in shown],
+                [trial["translated_return"] for trial in shown],
+                marker,
+                color=COLOURS["direct" if label == "direct" else "translated"],
+                markerfacecolor="none" if label == "exploring" else None,
+                markersize=8 if marker == "*" else 4,
+                label=label,
+            )
+    axes.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1, handletextpad=0.3)
     return _as_address(axes)
 
 

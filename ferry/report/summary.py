@@ -1,8 +1,10 @@
 """The content of report.json, and its figures as people read them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ferry.base.files import format_header
+from ferry.transfer.correspondence import Correspondence, Match
 
 FORMAT_VERSION = 1
 POLICIES = ("source", "direct", "translated")
@@ -12,6 +14,25 @@ def summary(task: str, seed: int, translated: dict[str, Any], evaluated: dict[st
     """Join the results of translate and evaluate. Until evaluate has run, each result is None."""
     header = format_header("report", FORMAT_VERSION) | {"task": task, "seed": seed}
     return header | translated | (evaluated or {"results": dict.fromkeys(POLICIES)})
+
+
+def correspondence_table(found: Correspondence) -> dict[str, list[dict[str, Any]]]:
+    """List each target column with what it stands for, and then the source's columns that nothing stands for."""
+    ours, theirs = found.source.spaces, found.target.spaces
+    return {
+        "readings": _matches(found.readings, ours.observation_names, theirs.observation_names)
+        if found.readings
+        else [],
+        "actions": _matches(found.actions, ours.action_names, theirs.action_names),
+    }
+
+
+def _matches(matches: Sequence[Match], ours: Sequence[str], theirs: Sequence[str]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{"target": name, "source": None} for name in theirs]
+    for match in matches:
+        rows[match.target] = match._asdict() | {"target": theirs[match.target], "source": ours[match.source]}
+    matched = {match.source for match in matches}
+    return rows + [{"target": None, "source": name} for index, name in enumerate(ours) if index not in matched]
 
 
 def number(value: float) -> str:
@@ -29,6 +50,9 @@ def success_text(interval: dict[str, float] | None) -> str:
 def as_text(results: dict[str, Any]) -> str:
     lines = []
     for name, result in results.items():
+        if result is None:
+            lines.append(f"  {name:12}cannot run: the target lacks readings or motors that the source policy needs")
+            continue
         success = f"success {success_text(result['success'])}" if result["success"] else ""
         lines.append(f"  {name:12}return {return_text(result['return']):30}{success}".rstrip())
     return "\n".join(lines)

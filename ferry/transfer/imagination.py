@@ -43,6 +43,6 @@ def _roll(
         actions, _ = actor(states)
         actions = (actions + action_noise * torch.randn_like(actions)).clamp(-1, 1)
         next_states = dynamics.next_states(states, actions, state_noise)
-        rewards, terminated = reward(states, next_states)
+        rewards, terminated = reward(states, actions, next_states)
         yield Rows(states, actions, next_states, rewards, terminated, terminated)
         states = torch.where(terminated[:, None] > 0, starts, next_states)

@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from ferry.data.replay import Rows
-from ferry.data.spaces import Spaces
 from ferry.models.dynamics import Dynamics
-from ferry.models.fitting import explained_share, fit
+from ferry.models.fitting import fit, regress
 from ferry.models.links import ActionTranslator
-from ferry.transfer.direct import unchanged_actions
+from ferry.transfer.correspondence import Correspondence
+from ferry.transfer.direct import corresponding_actions
 from ferry.transfer.effort import Effort
 from ferry.transfer.source_models import SourceModels
 
@@ -20,7 +20,6 @@ LINEAR_STEPS = 400
 RESIDUAL_STEPS = 300
 CYCLE_STEPS = 400
 RESIDUAL_PENALTY = 0.1
-RIDGE = 1e-3
 STRETCH_ROWS = 50
 LEAST_STRETCH_FIT = 0.7
 
@@ -32,17 +31,17 @@ class Translators(NamedTuple):
     """P: a target action in, the source action with the same effect out."""
 
 
-def direct_translators(source: Spaces, target: Spaces, models: SourceModels) -> Translators:
-    """Return translators that pass an action on unchanged, in the environments' own units."""
-    translators = Translators(unchanged_actions(source, target), unchanged_actions(target, source))
+def corresponding(found: Correspondence, models: SourceModels) -> Translators:
+    """Return translators that pass each action on to its counterparts, in the environments' own units."""
+    translators = Translators(*corresponding_actions(found))
     for translator in translators:
-        translator.to(models.rows.rewards.device).standardise = models.dynamics.standardise
+        translator.to(models.device).standardise = models.dynamics.standardise
     return translators
 
 
 def dynamics_cycle_loss(dynamics: Dynamics, rows: Rows, source_actions: Tensor) -> Tensor:
     """Return the scalar gap between what `source_actions` would do in the source and what `rows` did in the target."""
-    return dynamics.loss(rows._replace(actions=source_actions))
+    return dynamics.loss(rows.narrowed(dynamics.state_size)._replace(actions=source_actions))
 
 
 def action_cycle_loss(translators: Translators, observations: Tensor, source_actions: Tensor) -> Tensor:
@@ -59,18 +58,23 @@ def first_guess(unchanged: Translators, probe: Rows, models: SourceModels) -> Tr
     The dynamics cycle refines a fair start, and cannot rescue a blind one.
     """
     translators = copy.deepcopy(unchanged)
-    source_actions = models.inverse(probe.observations, probe.next_observations).clamp(-1, 1)
-    translators.to_source.set_linear(*_regress(probe.actions, source_actions))
+    translators.to_source.linear = models.read_actions(probe)
     return translators
 
 
+@torch.no_grad()
 def explained_rows(to_source: ActionTranslator, rows: Rows, models: SourceModels) -> list[Rows]:
     """Return the stretches of target `rows` that the source's dynamics explain through P.
 
     The rest are mostly states that the source never showed, such as lying on its back, where F would mislead P.
     """
     stretches = (rows.take(slice(start, start + STRETCH_ROWS)) for start in range(0, rows.size, STRETCH_ROWS))
-    return [stretch for stretch in stretches if cycle_fit(to_source, stretch, models) >= LEAST_STRETCH_FIT]
+    return [
+        stretch
+        for stretch in stretches
+        if models.cycle_fit(stretch._replace(actions=to_source.unbounded(stretch.observations, stretch.actions)))
+        >= LEAST_STRETCH_FIT
+    ]
 
 
 def match_effects(start: Translators, rows: Rows, models: SourceModels, effort: Effort) -> Translators:
@@ -93,25 +97,10 @@ def match_effects(start: Translators, rows: Rows, models: SourceModels, effort: 
     fit(to_source.linear.parameters(), linear_loss, rows, effort.of(LINEAR_STEPS), 1e-2, effort.advance)
     fit(to_source.residual.parameters(), full_loss, rows, effort.of(RESIDUAL_STEPS), 1e-3, effort.advance)
     with torch.no_grad():
-        to_target.set_linear(*_regress(to_source.linear(rows.actions), rows.actions))
+        to_target.linear = regress(to_source.linear(rows.actions), rows.actions)
     fit(to_target.residual.parameters(), inverse_loss, models.rows, effort.of(CYCLE_STEPS), 1e-3, effort.advance)
     return translators
 
 
 def planned_updates(effort: Effort) -> int:
     return sum(map(effort.of, (LINEAR_STEPS, RESIDUAL_STEPS, CYCLE_STEPS)))
-
-
-@torch.no_grad()
-def cycle_fit(to_source: ActionTranslator, rows: Rows, models: SourceModels) -> float:
-    """Return how well the source's dynamics explain target `rows` through P; 1 is as well as the source's own."""
-    predicted = models.dynamics(rows.observations, to_source.unbounded(rows.observations, rows.actions))
-    return min(explained_share(predicted, models.dynamics.change(rows)) / max(models.dynamics_fit, 0.1), 1.0)
-
-
-def _regress(inputs: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the weight (outputs, inputs) and bias of a ridge regression; a dead motor does not make it singular."""
-    centred = inputs - inputs.mean(dim=0)
-    covariance = centred.T @ centred / len(inputs) + RIDGE * torch.eye(inputs.shape[1], device=inputs.device)
-    weight = torch.linalg.solve(covariance, centred.T @ outputs / len(inputs)).T
-    return weight, outputs.mean(dim=0) - weight @ inputs.mean(dim=0)

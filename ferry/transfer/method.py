@@ -1,88 +1,151 @@
-"""The transfer from start to end: learn the source, match effects, refine for value, choose, judge."""
+"""ferry's method from start to end: read the target, match effects, refine for value, choose, predict."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
-from ferry.base.console import progress_bar
-from ferry.base.errors import FerryError
-from ferry.base.randomness import stream
+import numpy as np
+
 from ferry.data.replay import Rows
-from ferry.data.transitions import Transitions, concatenate
-from ferry.domains.target_view import TargetView
-from ferry.models.critic import Critic
-from ferry.models.policy import Policy
-from ferry.transfer import matching, rounds, source_models
+from ferry.transfer import matching, refinement, unmixing
+from ferry.transfer.direct import direct_policy, translated_policy
 from ferry.transfer.effort import Effort
-from ferry.transfer.selection import choose, predicted_return, shortlist, standing
+from ferry.transfer.imagination import imagined_return
+from ferry.transfer.outcome import Outcome, conclude
+from ferry.transfer.problem import Problem
+from ferry.transfer.reading import Reading, find_reading
+from ferry.transfer.selection import choose, clean_return, shortlist, standing
 from ferry.transfer.settings import TranslateSettings
-from ferry.transfer.trials import Candidate, Trial, Trials
-from ferry.transfer.verdict import Evidence, Scale, Verdict, judge
+from ferry.transfer.source_models import fit_critic
+from ferry.transfer.state_cycle import Cycle
+from ferry.transfer.trials import Candidate, Trials
 
 DIRECT_SHARE = 0.05
-PROBE_STEPS = 500
-SELECTION_SHARE = 0.43
+CHOOSING_SHARE = 0.31
+PREDICTING_SHARE = 0.19
 BUDGET_PER_ROUND = 900
 FEWEST_ROUNDS = 4
 MOST_ROUNDS = 16
-FEWEST_STEPS = 10
+UNMIXING_ROUNDS = 5
+MATCHING_ROUNDS = 2
+FINAL_PACE = 0.3
 IMAGINED_EPISODES = 24
 
 
-@dataclass(frozen=True)
-class Source:
-    policy: Policy
-    critic: Critic | None
-    data: Transitions
-    scale: Scale
+def transfer(problem: Problem) -> Outcome:
+    """Spend the rest of the target's budget on a policy for it."""
+    view, settings, count = problem.target, problem.settings, _round_count(problem.settings, problem.target.remaining)
+    reading = find_reading(problem)
+    trials = Trials(problem, reading.translator)
+    learning = _Learning(problem, reading, trials)
+    as_it_is = direct_policy(problem.source.policy, problem.correspondence)
+    direct = Candidate("direct", as_it_is) if as_it_is else None
+    if not reading.responds:
+        # Nothing can be learned, so the rest of the budget is left unspent.
+        only = direct or learning.mapped("mapped")
+        with view.keeping(view.remaining - trials.test_cost):
+            trials.predict(only)
+        return conclude(problem, trials, only, direct, reading)
+    if direct:
+        trials.test(direct, DIRECT_SHARE * view.remaining)
+
+    def whole_tests(share: float) -> int:
+        return max(int(share * view.remaining / trials.test_cost), 1) * trials.test_cost
+
+    for_choosing, for_predicting = whole_tests(CHOOSING_SHARE), whole_tests(PREDICTING_SHARE)
+    with view.keeping(for_predicting):
+        with view.keeping(for_choosing):
+            learned = learning.run(direct, count)
+        if "selection" in settings.without:
+            finalists, rival = learned[-1:], None
+        else:
+            finalists, rival = shortlist(learned, learning.imagined_return), direct
+        best = choose(rival, finalists, trials, view)
+    trials.predict(best)
+    if rival and clean_return(best) < clean_return(rival):
+        best = rival
+    return conclude(problem, trials, best, direct, learning.reading)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    policy: Policy
-    chosen: str
-    verdict: Verdict
-    trials: list[Trial]
-    data: Transitions
-    """The target transitions of the rounds."""
-
-
-def transfer(source: Source, view: TargetView, first: Transitions, settings: TranslateSettings, seed: int) -> Outcome:
-    """Spend the rest of the view's budget on a policy for the target. `first` holds the target rows so far."""
-    if view.remaining < FEWEST_STEPS:
-        raise FerryError(
-            f"Only {view.remaining} target steps are left. Collect fewer transitions, or raise target.steps."
-        )
-    count = settings.rounds or min(max(view.remaining // BUDGET_PER_ROUND, FEWEST_ROUNDS), MOST_ROUNDS)
-    plan = Effort(settings.effort)
-    planned = source_models.planned_updates(plan, source.critic is None) + rounds.planned_updates(plan, count)
-    with progress_bar("translate", planned, "update") as bar:
-        effort = Effort(settings.effort, bar.update)
-        models = source_models.fit_source_models(Rows.of(source.data, source.policy.device), effort)
-        critic = source.critic or source_models.fit_critic(source.policy, models.rows, effort)
-        trials = Trials(view, first, models, stream(seed, "target noise"))
-        learning = rounds.Rounds(source.policy, critic, models, view.spaces, effort)
-        trials.test(learning.direct, DIRECT_SHARE * view.remaining)
-        probe = trials.probe(max(min(PROBE_STEPS, view.remaining // 10), 2))
-
-        reserve = max(int(SELECTION_SHARE * view.remaining / trials.test_cost), 1) * trials.test_cost
-        count = min(count, (view.remaining - reserve) // 2)
-        learned: list[Candidate] = []
-        for candidate in learning.candidates(trials, probe, count):
-            trials.explore(candidate, (view.remaining - reserve) // (count - len(learned)), settings.noise)
-            learned.append(candidate)
-            bar.set_postfix_str(f"{candidate.name} predicts {standing(candidate):,.0f}", refresh=False)
-        held_out_from = len(trials.episodes)
-        starts = trials.first_observations(IMAGINED_EPISODES)
-        finalists = shortlist(learned, lambda each: learning.imagined_return(each, starts, view.episode_steps))
-        best = choose(learning.direct, finalists, trials, view)
-    # If episodes turned out longer than the budget left for the race, the last round's is the one that no model saw.
-    held_out = trials.rows(since=min(held_out_from, len(trials.episodes) - 1))
-    evidence = Evidence(
-        predicted_return=predicted_return(best),
-        predicted_direct_return=predicted_return(learning.direct),
-        episode_steps=view.episode_steps,
-        reward_fit=models.reward_fit,
-        cycle_fit=matching.cycle_fit(learning.translators.to_source, held_out, models),
-        whole_episodes=any(trial.whole for trial in trials.log if trial.candidate == best.name and not trial.noisy),
+def planned_updates(settings: TranslateSettings, remaining: int) -> int:
+    effort, count = Effort(settings.effort), _round_count(settings, remaining)
+    return MATCHING_ROUNDS * matching.planned_updates(effort) + refinement.planned_updates(
+        effort, count - MATCHING_ROUNDS
     )
-    data = replace(concatenate(trials.episodes), rewards=None)
-    return Outcome(best.policy, best.name, judge(evidence, source.scale), trials.log, data)
+
+
+def _round_count(settings: TranslateSettings, remaining: int) -> int:
+    return settings.rounds or min(max(remaining // BUDGET_PER_ROUND, FEWEST_ROUNDS), MOST_ROUNDS)
+
+
+class _Learning:
+    """Rounds of learning and then acting. Each proposes one candidate, from all the target data there is by then."""
+
+    def __init__(self, problem: Problem, reading: Reading, trials: Trials) -> None:
+        self._problem, self._models, self._trials, self.reading = problem, problem.source.models, trials, reading
+        self._mapping = matching.corresponding(reading.correspondence, self._models)
+        self._starts: dict[Candidate, matching.Translators] = {}
+        self._refinement: refinement.Refinement | None = None
+
+    def run(self, direct: Candidate | None, count: int) -> list[Candidate]:
+        view, without = self._problem.target, self._problem.settings.without
+        is_direct = direct and self.reading.correspondence == self._problem.correspondence and not self.reading.findings
+        if direct and is_direct:
+            self._starts[direct] = self._mapping
+        readings = UNMIXING_ROUNDS if self.reading.unmixed_by else int(not is_direct)
+        matchings = min(MATCHING_ROUNDS, count) * ("matching" not in without)
+        refinings = (count - matchings) * ("refinement" not in without)
+        left = max(min(readings + matchings + refinings, view.remaining // 2), 1)
+        learned = []
+        for candidate in self._propose(readings, matchings, refinings):
+            self._trials.explore(candidate, view.remaining // left)
+            learned.append(candidate)
+            if not (left := left - 1):
+                break
+        return [candidate for candidate in learned if candidate.trials]
+
+    def mapped(self, name: str, translators: matching.Translators | None = None) -> Candidate:
+        """Return the source policy between the present G and H, which by default only follows the correspondence."""
+        translators, problem = translators or self._mapping, self._problem
+        policy = translated_policy(
+            problem.source.policy, self.reading.translator, translators.to_target, problem.target.spaces
+        )
+        self._starts[candidate := Candidate(name, policy)] = translators
+        return candidate
+
+    def imagined_return(self, candidate: Candidate) -> float:
+        """Return its mean return in the latest model of the target, or its standing if that cannot run it."""
+        if not self._refinement or candidate.policy.chain.state_translator is not self.reading.translator:
+            return standing(candidate)
+        starts, steps = self._trials.first_states(IMAGINED_EPISODES), self._problem.target.episode_steps
+        return imagined_return(
+            candidate.policy.chain.rest(), self._refinement.dynamics, self._models.reward, starts, steps
+        )
+
+    def _propose(self, readings: int, matchings: int, refinings: int) -> Iterator[Candidate]:
+        problem, trials = self._problem, self._trials
+        for number in range(readings):
+            if number:
+                self._extend_reading()
+            yield self.mapped(f"mapped {number + 1}")
+        probe = trials.rows(self.reading.probe)
+        translators = matching.first_guess(self._mapping, probe, self._models)
+        for number in range(matchings):
+            more = matching.explained_rows(translators.to_source, trials.rows(), self._models) if number else []
+            translators = matching.match_effects(translators, Rows.join([probe, *more]), self._models, problem.effort)
+            yield self.mapped(f"matched {number + 1}", translators)
+        if refinings:
+            source, start = problem.source, self._starts[max(self._starts, key=standing)]
+            critic = source.critic or fit_critic(source.policy, self._models.rows, problem.effort)
+            self._refinement = refinement.Refinement(problem, self.reading.translator, start, critic, trials.rows())
+            for number, pace in enumerate(np.linspace(1, FINAL_PACE, refinings)):
+                yield Candidate(f"refined {number + 1}", self._refinement.improve(trials.rows(), float(pace)))
+
+    def _extend_reading(self) -> None:
+        reading, cycle = self.reading, Cycle(self._models, self._problem.effort)
+        assert reading.unmixed_by
+        translator, to_source = unmixing.extend(
+            reading.translator, reading.unmixed_by, self._problem.target_data(), cycle
+        )
+        self.reading = replace(reading, translator=translator, unmixed_by=to_source)
+        self._trials.read_with(translator)
+        self._starts.clear()

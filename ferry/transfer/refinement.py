@@ -6,21 +6,23 @@ import torch
 from torch import Tensor
 
 from ferry.data.replay import Replay, Rows, minibatches
-from ferry.learners.actor_critic import ActorCritic
+from ferry.learners.actor_critic import BURST_UPDATES, ActorCritic
 from ferry.learners.settings import LearnerSettings
 from ferry.models.critic import Critic
 from ferry.models.fitting import fit
-from ferry.models.links import ActionTranslator, Chain
+from ferry.models.links import Actor, Chain, StateTranslator
 from ferry.models.policy import Policy
 from ferry.transfer import imagination
 from ferry.transfer.effort import Effort
-from ferry.transfer.source_models import SourceModels
+from ferry.transfer.matching import Translators
+from ferry.transfer.merging import merge
+from ferry.transfer.problem import Problem
 
+FIRST_MODEL_STEPS = 1200
 MODEL_STEPS = 400
 MODEL_RATE = 5e-4
 WARM_UP_BURSTS = 8
 ROUND_BURSTS = 14
-BURST_UPDATES = 125
 REAL_ROWS = 24
 IMAGINED_ROWS = 104
 """Of each batch."""
@@ -38,27 +40,33 @@ STRIDE = 0.15
 class Refinement:
     """TD3 on translated reward, fed mostly by rollouts of a target dynamics model.
 
-    It trains a copy of `start` up to its last link, H, which stays fixed: moving both makes rounds less steady. The
-    model and the critic begin as the source's, reading target actions through the linear part of `to_source`.
+    It trains one actor that starts as the source's followed by H. That actor also reads the target's extra columns and
+    drives each of its motors apart. The model and the critic begin as the source's, reading actions through P.
     """
 
     def __init__(
-        self, start: Policy, to_source: ActionTranslator, critic: Critic, models: SourceModels, effort: Effort
+        self, problem: Problem, reader: StateTranslator, start: Translators, critic: Critic, rows: Rows
     ) -> None:
-        self._policy, self._models, self._effort = start, models, effort
-        self.dynamics, critic = copy.deepcopy(models.dynamics), copy.deepcopy(critic)
-        self.dynamics.read_actions_through(to_source.linear)
-        critic.read_actions_through(to_source.linear)
-        actor = copy.deepcopy(start.chain)
-        actor.links[-1].requires_grad_(False)
-        self._learner = ActorCritic(actor, critic, LearnerSettings())
-        self._fall_cost = FALL_COST_SHARE * return_lost_by_ending(models.rows)
+        self._problem, self._reader, self._effort, self._models = problem, reader, problem.effort, problem.source.models
+        self._discount = problem.source.policy.notes["discount"]
+        # The source's states have no extra columns, and borrow them from the target's.
+        ours = self._models.rows.observations
+        self._source_states = torch.cat([ours, rows.draw(len(ours)).observations[:, ours.shape[1] :]], dim=1)
+        (source_actor,) = problem.source.policy.chain.links
+        assert isinstance(source_actor, Actor)
+        states = torch.cat([rows.draw(len(ours) // 2).observations, self._source_states])
+        self._last = Chain([merge(source_actor, start.to_target, states, self._effort)])
+        self.dynamics = self._models.dynamics.adapted(rows, start.to_source.linear)
+        critic = critic.adapted(rows.observations, start.to_source.linear)
+        self._learner = ActorCritic(copy.deepcopy(self._last), critic, LearnerSettings())
+        self._fall_cost = FALL_COST_SHARE * return_lost_by_ending(self._models.rows)
         self._stiffness: Tensor | None = None
 
     def improve(self, rows: Rows, pace: float) -> Policy:
         """Learn from all target `rows` so far, which carry translated rewards, at `pace` times the full rate."""
         effort, learner = self._effort, self._learner
-        fit(self.dynamics.parameters(), self.dynamics.loss, rows, effort.of(MODEL_STEPS), MODEL_RATE, effort.advance)
+        steps = effort.of(FIRST_MODEL_STEPS if self._stiffness is None else MODEL_STEPS)
+        fit(self.dynamics.parameters(), self.dynamics.loss, rows, steps, MODEL_RATE, effort.advance)
         learner.set_learning_rates(pace * ACTOR_RATE, pace * CRITIC_RATE)
         real = Replay.holding(self._with_fall_cost(rows))
         if self._stiffness is None:
@@ -66,28 +74,32 @@ class Refinement:
             for _ in range(effort.of(WARM_UP_BURSTS)):
                 self._burst(rows, real, move_actor=False)
             self._stiffness = _typical_pull(learner.critic, learner.actor, rows.draw(1024).observations) / STRIDE
-        average = copy.deepcopy(self._policy.chain)
+        average = copy.deepcopy(self._last)
         for _ in range(effort.of(ROUND_BURSTS)):
             self._burst(rows, real, move_actor=True)
             # The learner wanders from burst to burst; its running average acts more steadily.
             for mean, current in zip(average.parameters(), learner.actor.parameters(), strict=True):
                 mean.data.lerp_(current.data, AVERAGING)
-        self._policy = Policy(average, self._policy.spaces, dict(self._policy.notes))
-        return self._policy
+        self._last = average
+        return Policy(Chain([self._reader, *average.links]), self._problem.target.spaces, {"discount": self._discount})
 
     def _burst(self, rows: Rows, real: Replay, move_actor: bool) -> None:
-        count = BURST_UPDATES * IMAGINED_ROWS // imagination.STEPS
-        borrowed = int(SOURCE_START_SHARE * count)
-        starts = torch.cat([rows.draw(count - borrowed).observations, self._models.rows.draw(borrowed).observations])
-        steps = imagination.imagine(self._learner.actor, self.dynamics, self._models.reward, starts)
-        imagined = Replay.holding(self._with_fall_cost(steps), lanes=count)
-        discount = self._policy.notes["discount"]
-        samples = [
-            real.sample(BURST_UPDATES * REAL_ROWS, discount, RETURN_STEPS),
-            imagined.sample(BURST_UPDATES * IMAGINED_ROWS, discount, RETURN_STEPS),
-        ]
+        if "imagination" in self._problem.settings.without:
+            samples = [real.sample(BURST_UPDATES * (REAL_ROWS + IMAGINED_ROWS), self._discount, RETURN_STEPS)]
+        else:
+            samples = [
+                real.sample(BURST_UPDATES * REAL_ROWS, self._discount, RETURN_STEPS),
+                self._imagine(rows).sample(BURST_UPDATES * IMAGINED_ROWS, self._discount, RETURN_STEPS),
+            ]
         self._learner.train(minibatches(samples, BURST_UPDATES), move_actor, self._spring)
         self._effort.advance(BURST_UPDATES)
+
+    def _imagine(self, rows: Rows) -> Replay:
+        count = BURST_UPDATES * IMAGINED_ROWS // imagination.STEPS
+        borrowed = torch.randint(len(self._source_states), (int(SOURCE_START_SHARE * count),))
+        starts = torch.cat([rows.draw(count - len(borrowed)).observations, self._source_states[borrowed]])
+        steps = imagination.imagine(self._learner.actor, self.dynamics, self._models.reward, starts)
+        return Replay.holding(self._with_fall_cost(steps), lanes=count)
 
     def _with_fall_cost(self, rows: Rows) -> Rows:
         """Charge for ending early. Under a discount alone, it pays to sprint for a few seconds and then fall."""
@@ -97,13 +109,13 @@ class Refinement:
         """Hold actions near the last round's, since the model can be trusted only near data."""
         assert self._stiffness is not None
         with torch.no_grad():
-            last_actions, _ = self._policy.chain(observations)
+            last_actions, _ = self._last(observations)
         return self._stiffness / 2 * (actions - last_actions).square().sum(dim=1).mean()
 
 
 def planned_updates(effort: Effort, rounds: int) -> int:
     each_round = effort.of(MODEL_STEPS) + effort.of(ROUND_BURSTS) * BURST_UPDATES
-    return effort.of(WARM_UP_BURSTS) * BURST_UPDATES + rounds * each_round if rounds else 0
+    return effort.of(FIRST_MODEL_STEPS) + effort.of(WARM_UP_BURSTS) * BURST_UPDATES + max(rounds, 0) * each_round
 
 
 def return_lost_by_ending(rows: Rows) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from statistics import fmean
 
 from ferry.domains.target_view import TargetView
-from ferry.transfer.trials import Candidate, Trials
+from ferry.transfer.trials import CHOOSING, PREDICTING, Candidate, Trials
 
 FINALISTS = 3
 HEATS = 6
@@ -12,12 +12,12 @@ HEATS = 6
 
 def standing(candidate: Candidate) -> float:
     """Return the mean translated return of all its episodes. One that also survives noise ranks higher."""
-    return fmean(candidate.noisy_returns + candidate.clean_returns)
+    return fmean(trial.translated_return for trial in candidate.trials)
 
 
-def predicted_return(candidate: Candidate) -> float:
+def clean_return(candidate: Candidate) -> float:
     """Return the mean translated return of its episodes without noise, as it will be deployed."""
-    return fmean(candidate.clean_returns)
+    return fmean(candidate.returns(CHOOSING, PREDICTING) or [standing(candidate)])
 
 
 def shortlist(learned: list[Candidate], imagined: Callable[[Candidate], float]) -> list[Candidate]:
@@ -30,7 +30,7 @@ def shortlist(learned: list[Candidate], imagined: Callable[[Candidate], float]) 
     return list(dict.fromkeys(ranked))[:FINALISTS]
 
 
-def choose(direct: Candidate, finalists: list[Candidate], trials: Trials, view: TargetView) -> Candidate:
+def choose(direct: Candidate | None, finalists: list[Candidate], trials: Trials, view: TargetView) -> Candidate:
     """Spend what is left of the budget on the finalists. The winner is never predicted below `direct`.
 
     One lucky episode can make a poor round look good, so whichever candidate leads is always the next to run again.
@@ -38,7 +38,7 @@ def choose(direct: Candidate, finalists: list[Candidate], trials: Trials, view: 
     heat = view.remaining / HEATS
     for candidate in finalists:
         trials.test(candidate, heat)
-    field = [direct, *(candidate for candidate in finalists if candidate.clean_returns)]
+    field = [candidate for candidate in (direct, *finalists) if candidate and candidate.returns(CHOOSING)]
     while view.remaining >= trials.test_cost:
-        trials.test(max(field, key=predicted_return), heat)
-    return max(field, key=predicted_return)
+        trials.test(max(field, key=clean_return), heat)
+    return max(field, key=clean_return)

@@ -1,14 +1,46 @@
 """The `[translate]` table."""
 
-from pydantic import Field
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
 
 from ferry.base.settings import Settings
 
+OWN_METHOD = "ferry"
+Part = Literal["state-cycle", "matching", "refinement", "imagination", "selection"]
+
+
+def _with_dotted_keys(table: Any) -> Any:
+    """TOML reads an unquoted `hip.position = ...` as a table within a table."""
+    if not isinstance(table, Mapping):
+        return table
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        inner = _with_dotted_keys(value)
+        flat |= {f"{key}.{rest}": name for rest, name in inner.items()} if isinstance(inner, dict) else {key: value}
+    return flat
+
+
+Pairs = Annotated[dict[str, str], BeforeValidator(_with_dotted_keys), Field(default_factory=dict)]
+
+
+class Corrections(Settings):
+    """Target names to source names. "-name" reverses the sign, and "" says that there is no counterpart."""
+
+    joints: Pairs
+    readings: Pairs
+    actions: Pairs
+
 
 class TranslateSettings(Settings):
+    method: Annotated[str, BeforeValidator(lambda name: name if ":" in str(name) else str(name).lower())] = OWN_METHOD
     rounds: int | None = Field(default=None, ge=1, le=1000)
     """Rounds of learning and then acting in the target. By default, they follow the budget."""
     noise: float = Field(default=0.15, gt=0, le=1)
     """Exploration noise in the rounds, as a share of half the action range."""
     effort: float = Field(default=1.0, gt=0, le=100)
     """Multiplies the number of gradient steps."""
+    without: list[Part] = Field(default_factory=list)
+    """Parts of ferry's method to leave out, to measure what they add."""
+    correspondence: Corrections = Corrections.parse({}, "")

@@ -1,16 +1,16 @@
 """What is learned once, from the source's own transitions."""
 
-from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
+from torch import Tensor, nn
 
 from ferry.data.replay import Replay, Rows, minibatches
-from ferry.data.transitions import Transitions
-from ferry.learners.actor_critic import ActorCritic
+from ferry.learners.actor_critic import BURST_UPDATES, ActorCritic
 from ferry.learners.settings import LearnerSettings
 from ferry.models.critic import Critic
 from ferry.models.dynamics import Dynamics, InverseDynamics, RewardModel
-from ferry.models.fitting import explained_share, fit
+from ferry.models.fitting import explained_share, fit, regress
 from ferry.models.policy import Policy
 from ferry.transfer.effort import Effort
 
@@ -18,41 +18,75 @@ DYNAMICS_STEPS = 8000
 INVERSE_STEPS = 1500
 REWARD_STEPS = 5000
 CRITIC_BURSTS = 100
-BURST_UPDATES = 125
 RATE = 3e-3
 HELD_OUT_EVERY = 20
+LEAST_ERROR = 0.02
+"""In deviations of a step's change."""
 
 
-@dataclass(frozen=True)
-class SourceModels:
-    rows: Rows
-    dynamics: Dynamics
-    inverse: InverseDynamics
-    reward: RewardModel
-    dynamics_fit: float
-    reward_fit: float
-    """Shares of the variance explained on held-out source rows."""
+class SourceModels(nn.Module):
+    """The forward model F, the inverse model and the reward model, with what they learn from.
+
+    `rows` are the source policy's steps, and `reference` those of short episodes of random actions.
+    """
+
+    def __init__(self, rows: Rows, reference: Rows) -> None:
+        super().__init__()
+        self.rows, self.reference, self.device = rows, reference, rows.rewards.device
+        both = Rows.join([rows, reference])
+        held_out = torch.arange(both.size, device=self.device) % HELD_OUT_EVERY == 0
+        self._training, self._test = both.take(~held_out), both.take(held_out)
+        self.dynamics, self.inverse, self.reward = Dynamics(both), InverseDynamics(both), RewardModel(both)
+        self.to(self.device)
+
+    def learn(self, effort: Effort) -> "SourceModels":
+        for model, steps in (
+            (self.dynamics, DYNAMICS_STEPS),
+            (self.inverse, INVERSE_STEPS),
+            (self.reward, REWARD_STEPS),
+        ):
+            fit(model.parameters(), model.loss, self._training, effort.of(steps), RATE, effort.advance)
+        return self
 
     @torch.no_grad()
-    def with_translated_rewards(self, data: Transitions) -> Transitions:
-        """Return target rows with the rewards that the source would have paid for them."""
-        rows = Rows.of(data, self.rows.rewards.device)
-        rewards, _ = self.reward(rows.observations, rows.next_observations)
-        return replace(data, rewards=rewards.cpu().numpy())
+    def read_actions(self, rows: Rows) -> nn.Linear:
+        """Return a first guess at P, however the motors are wired: the inverse model's view of translated `rows`."""
+        rows = rows.narrowed(self.dynamics.state_size)
+        return regress(rows.actions, self.inverse(rows.observations, rows.next_observations).clamp(-1, 1))
 
+    @torch.no_grad()
+    def cycle_fit(self, rows: Rows) -> float:
+        """Return how well F explains translated `rows`, whose actions are the source's; 1 is as well as its own."""
+        rows = rows.narrowed(self.dynamics.state_size)
+        share = explained_share(self.dynamics(rows.observations, rows.actions), self.dynamics.change(rows))
+        return min(share / max(self.dynamics_fit, 0.1), 1.0)
 
-def fit_source_models(rows: Rows, effort: Effort) -> SourceModels:
-    held_out = torch.arange(rows.size, device=rows.rewards.device) % HELD_OUT_EVERY == 0
-    training, test = rows.take(~held_out), rows.take(held_out)
-    dynamics, inverse, reward = Dynamics(training), InverseDynamics(training), RewardModel(training)
-    for model, steps in ((dynamics, DYNAMICS_STEPS), (inverse, INVERSE_STEPS), (reward, REWARD_STEPS)):
-        model.to(rows.rewards.device)
-        fit(model.parameters(), model.loss, training, effort.of(steps), RATE, effort.advance)
-    with torch.no_grad():
-        dynamics_fit = explained_share(dynamics(test.observations, test.actions), dynamics.change(test))
-        predicted, _ = reward(test.observations, test.next_observations)
-        reward_fit = explained_share(reward.standardise_reward(predicted), reward.standardise_reward(test.rewards))
-    return SourceModels(rows, dynamics, inverse, reward, dynamics_fit, reward_fit)
+    @cached_property
+    @torch.no_grad()
+    def dynamics_fit(self) -> float:
+        """The share of the variance of held-out changes of state that F explains."""
+        test = self._test
+        return explained_share(self.dynamics(test.observations, test.actions), self.dynamics.change(test))
+
+    @cached_property
+    @torch.no_grad()
+    def reward_fit(self) -> float:
+        """The share of the variance of held-out rewards that the reward model explains."""
+        test, standardise = self._test, self.reward.standardise_reward
+        predicted, _ = self.reward(test.observations, test.actions, test.next_observations)
+        return explained_share(standardise(predicted), standardise(test.rewards))
+
+    @cached_property
+    @torch.no_grad()
+    def whitening(self) -> Tensor:
+        """(state_size, state_size): turns rows of F's typical errors of state into independent ones of size 1."""
+        test = self._test
+        errors = self.dynamics(test.observations, test.actions) - self.dynamics.change(test)
+        # Each error counts for its direction alone, or a few hard contacts would decide.
+        sizes = errors.norm(dim=1, keepdim=True) + 1e-9
+        errors = errors / sizes * sizes.median()
+        variances, axes = torch.linalg.eigh(errors.T @ errors / len(errors))
+        return axes / (variances + LEAST_ERROR**2).sqrt() / self.dynamics.standardise_change.scale[:, None]
 
 
 def fit_critic(policy: Policy, rows: Rows, effort: Effort) -> Critic:
@@ -71,6 +105,5 @@ def fit_critic(policy: Policy, rows: Rows, effort: Effort) -> Critic:
     return critic
 
 
-def planned_updates(effort: Effort, needs_critic: bool) -> int:
-    critic_updates = effort.of(CRITIC_BURSTS) * BURST_UPDATES
-    return sum(map(effort.of, (DYNAMICS_STEPS, INVERSE_STEPS, REWARD_STEPS))) + needs_critic * critic_updates
+def planned_updates(effort: Effort) -> int:
+    return sum(map(effort.of, (DYNAMICS_STEPS, INVERSE_STEPS, REWARD_STEPS)))

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from ferry.transfer.probing import LONGEST_DELAY
+
 TRANSFERRED_FROM = 0.75
 PARTIAL_FROM = 0.3
 LEAST_REWARD_FIT = 0.5
 LEAST_CYCLE_FIT = 0.6
 """Above a half, since that much of the change in pure noise is predictable: it returns to its mean."""
+UNRELATED_CYCLE_FIT = 0.3
 VERDICTS = ("failed", "partial", "transferred")
 
 
@@ -22,13 +25,21 @@ class Scale:
 @dataclass(frozen=True)
 class Evidence:
     predicted_return: float
-    predicted_direct_return: float
+    episodes: int
+    held_out: bool
+    """Whether the episodes behind the prediction took no part in choosing the policy."""
+    whole_episodes: bool
     episode_steps: int
+    chosen_return: float
+    direct_return: float | None
+    """Mean translated returns over all episodes without noise. The first is never below the second."""
     reward_fit: float
     """The share of the variance of held-out source rewards that the reward model explains."""
     cycle_fit: float
-    """How much of held-out target steps the source's dynamics explain through P, against held-out source steps."""
-    whole_episodes: bool
+    """How much of those episodes' steps F explains through G and P, against held-out source steps."""
+    responds: bool
+    """Whether random actions moved any reading."""
+    doubts: list[str]
 
 
 @dataclass(frozen=True)
@@ -46,13 +57,19 @@ def judge(evidence: Evidence, scale: Scale) -> Verdict:
     if span <= 0:
         reason = "The source policy is no better than random in the source. Train it for more steps."
         return Verdict("failed", reason, predicted, None, evidence)
+    if not evidence.responds:
+        reason = (
+            f"Random actions moved none of the target's readings within {LONGEST_DELAY} steps. "
+            "Check that its motors are on and that its sensors are connected."
+        )
+        return Verdict("failed", reason, scale.random_return, 0.0, evidence)
     score = (predicted * scale.episode_steps / evidence.episode_steps - scale.random_return) / span
     level = (score >= PARTIAL_FROM) + (score >= TRANSFERRED_FROM)
     reasons = [
-        f"The predicted return is {predicted:,.1f}: {score:.2f} on a scale from a random policy (0) "
-        "to the source policy in the source (1)."
+        f"The predicted return is {predicted:,.1f}, from {evidence.episodes} episode(s): {score:.2f} on a scale from "
+        "a random policy (0) to the source policy in the source (1)."
     ]
-    doubts = []
+    doubts = list(evidence.doubts)
     if evidence.reward_fit < LEAST_REWARD_FIT:
         doubts.append(f"The reward model explains only {evidence.reward_fit:.0%} of held-out source rewards.")
     if evidence.cycle_fit < LEAST_CYCLE_FIT:
@@ -60,10 +77,15 @@ def judge(evidence: Evidence, scale: Scale) -> Verdict:
             f"The translators explain only {evidence.cycle_fit:.0%} of the target's held-out motion; "
             "check that its readings mean the same as the source's."
         )
-    if doubts:
+    if evidence.cycle_fit < UNRELATED_CYCLE_FIT:
+        level = 0
+        reasons += [*doubts, "The prediction therefore means nothing."]
+    elif doubts:
         level = max(level - 1, 0)
         reasons += [*doubts, "The prediction is therefore in doubt, and counts for one level less."]
     if not evidence.whole_episodes:
         level = min(level, 1)
         reasons.append("The budget allowed only parts of episodes, which can show partial at most.")
+    if not evidence.held_out:
+        reasons.append("These episodes also chose the policy, so the prediction may be too high.")
     return Verdict(VERDICTS[level], " ".join(reasons), predicted, score, evidence)

@@ -1,4 +1,4 @@
-"""The Sawyer arm's tasks. An action moves the hand by up to 5 cm along each axis; lengths are in metres."""
+"""Tasks for the Sawyer and Panda arms. Lengths are in metres, and angles in radians."""
 
 import math
 from pathlib import Path
@@ -13,13 +13,19 @@ from ferry.domains.hand_control import HandController
 
 ASSETS = Path(__file__).parent / "assets"
 JOINTS = 7
-POSTURE = np.array([-0.35, -1.0, 0.0, 2.2, 0.0, 0.37, 0.0])
+POSTURES = {
+    "sawyer": np.array([-0.35, -1.0, 0.0, 2.2, 0.0, 0.37, 0.0]),
+    "panda": np.array([0.0, 0.0, 0.0, -2.3, 0.0, 2.3, 0.785]),
+}
 PHYSICS_STEPS = 15
 HAND_TRAVEL = 0.05
+"""The farthest that one action moves the hand along each axis."""
+JOINT_SPEED = 0.6
+"""The fastest that an action turns a joint, in radians a second."""
 
 
-class Sawyer(MujocoEnv):
-    """The arm under end-effector control: inverse kinematics sets the joints' servos, and physics does the rest."""
+class Arm(MujocoEnv):
+    """An arm under end-effector control: inverse kinematics sets the joints' servos, and physics does the rest."""
 
     scene: str
     workspace: np.ndarray
@@ -29,13 +35,13 @@ class Sawyer(MujocoEnv):
     action_names: tuple[str, ...]
     observation_names: tuple[str, ...]
 
-    def __init__(self, **rendering: Any) -> None:
+    def __init__(self, arm: str, **rendering: Any) -> None:
         self.metadata = {"render_modes": ["human", "rgb_array", "depth_array"], "render_fps": 7}
         readings = Box(-np.inf, np.inf, (len(self.observation_names),), np.float64)
-        super().__init__(str(ASSETS / self.scene), PHYSICS_STEPS, readings, **rendering)
+        super().__init__(str(ASSETS / f"{arm}_{self.scene}.xml"), PHYSICS_STEPS, readings, **rendering)
         self.action_space = Box(-1, 1, (len(self.action_names),), np.float32)
-        self._controller = HandController(self.model, POSTURE)
-        self._start_angles = self._controller.solve(POSTURE, self.hand_start, iterations=50)
+        self._controller = HandController(self.model, POSTURES[arm])
+        self._start_angles = self._controller.solve(POSTURES[arm], self.hand_start, iterations=50)
         self._hand = self.data.site("hand").xpos
         self._goal = self.data.mocap_pos[0]
 
@@ -46,15 +52,19 @@ class Sawyer(MujocoEnv):
         return self._observe(hand_velocity=np.zeros(3))
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
-        before, wanted = self._hand.copy(), self._hand.copy()
-        wanted[: len(action)] += HAND_TRAVEL * action.clip(-1, 1)
-        self.data.ctrl[:] = self._controller.solve(self.data.qpos[:JOINTS], wanted.clip(*self.workspace), iterations=2)
+        before = self._hand.copy()
+        self.data.ctrl[:] = self._set_points(action.clip(-1, 1))
         mujoco.mj_step(self.model, self.data, nstep=self.frame_skip)
         mujoco.mj_kinematics(self.model, self.data)
         success = self._distance_left() < self.success_radius
         # Success never ends an episode: an end would tell a reward-free learner where the reward is.
         observation = self._observe(hand_velocity=(self._hand - before) / self.dt)
         return observation, success - self._cost(), False, False, {"is_success": success}
+
+    def _set_points(self, action: np.ndarray) -> np.ndarray:
+        wanted = self._hand.copy()
+        wanted[: len(action)] += HAND_TRAVEL * action
+        return self._controller.solve(self.data.qpos[:JOINTS], wanted.clip(*self.workspace), iterations=2)
 
     def _place_objects(self) -> None:
         raise NotImplementedError
@@ -73,10 +83,10 @@ def _columns(quantities: str, axes: str) -> tuple[str, ...]:
     return tuple(f"{quantity}.{axis}" for quantity in quantities.split() for axis in axes)
 
 
-class SawyerPush(Sawyer):
+class Push(Arm):
     """Push a puck to within 6 cm of a goal, with the hand held at the height of the puck's middle."""
 
-    scene = "sawyer_push.xml"
+    scene = "push"
     workspace = np.array([[0.35, -0.3, 0.022], [0.8, 0.3, 0.022]])
     hand_start = np.array([0.42, 0.0, 0.022])
     success_radius = 0.06
@@ -109,10 +119,10 @@ class SawyerPush(Sawyer):
         return super()._cost() + 3 * math.dist(self._hand[:2], self._puck)
 
 
-class SawyerReach(Sawyer):
+class Reach(Arm):
     """Bring the hand to within 3 cm of a point in the air."""
 
-    scene = "sawyer_reach.xml"
+    scene = "reach"
     workspace = np.array([[0.35, -0.3, 0.03], [0.75, 0.3, 0.35]])
     hand_start = np.array([0.5, 0.0, 0.15])
     success_radius = 0.03
@@ -133,3 +143,35 @@ class SawyerReach(Sawyer):
 
     def _distance_left(self) -> float:
         return math.dist(self._hand, self._goal)
+
+
+class JointReach(Reach):
+    """Reach by setting the joints' velocities, reading the joints and the goal but not where the hand is."""
+
+    START_SPREAD = 0.05
+    EFFORT_COST = 0.05
+
+    action_names = tuple(map(str, range(JOINTS)))
+    observation_names = (*action_names, *action_names, *_columns("goal", "xyz"))
+
+    def __init__(self, arm: str, **rendering: Any) -> None:
+        super().__init__(arm, **rendering)
+        joints = self.action_names = tuple(self.model.joint(index).name for index in range(JOINTS))
+        readings = (f"{joint}.{quantity}" for quantity in ("position", "velocity") for joint in joints)
+        self.observation_names = (*readings, *_columns("goal", "xyz"))
+        # A position servo without its spring is a velocity servo.
+        self.model.actuator_gainprm[:, 0] = -self.model.actuator_biasprm[:, 2]
+        self.model.actuator_biasprm[:, 1] = 0
+
+    def _set_points(self, action: np.ndarray) -> np.ndarray:
+        return JOINT_SPEED * action
+
+    def _place_objects(self) -> None:
+        self.data.qpos[:JOINTS] += self.np_random.uniform(-self.START_SPREAD, self.START_SPREAD, JOINTS)
+        super()._place_objects()
+
+    def _observe(self, hand_velocity: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.data.qpos, self.data.qvel, self._goal])
+
+    def _cost(self) -> float:
+        return super()._cost() + self.EFFORT_COST * float(np.square(self.data.ctrl / JOINT_SPEED).sum())

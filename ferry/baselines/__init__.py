@@ -1,0 +1,1 @@
+"""Rivals that get more than the target view: a randomised source, and the target's reward."""

@@ -1,0 +1,89 @@
+"""TD3 on the target's own reward: from the source policy, or from nothing."""
+
+import numpy as np
+import torch
+
+from ferry.data.replay import Rows
+from ferry.domains.domain import Domain, Recipe
+from ferry.learners.settings import LearnerSettings
+from ferry.learners.td3 import UPDATES_PER_BURST, td3
+from ferry.learners.training import Checkpoint
+from ferry.models.links import Actor, Chain, StateTranslator
+from ferry.models.policy import Policy
+from ferry.transfer import matching
+from ferry.transfer.merging import merge
+from ferry.transfer.problem import Problem
+from ferry.transfer.rivals import Proposal
+from ferry.transfer.source_models import fit_critic
+from ferry.transfer.state_cycle import translated_rows
+from ferry.transfer.state_map import linear_translator, with_extra_columns
+
+FINE_TUNING_RATE = 3e-4
+
+
+class _Metered(Domain):
+    """The target with its reward. It counts steps and resets, and gives readings through G if there is one."""
+
+    def __init__(self, recipe: Recipe, reader: StateTranslator | None) -> None:
+        super().__init__(recipe)
+        self.spent, self._reader = 0, reader
+        if reader:
+            self.spaces = self.spaces.with_readings([f"state[{index}]" for index in range(reader.sizes["state_size"])])
+
+    @torch.no_grad()
+    def _read(self, readings: np.ndarray) -> np.ndarray:
+        self.spent += 1
+        if not self._reader:
+            return readings
+        return self._reader.translate(self._reader.linear.weight.new_tensor(readings)).cpu().numpy()
+
+    def reset(self, index: int, seed: int) -> np.ndarray:
+        return self._read(super().reset(index, seed))
+
+    def step(self, copies: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+        readings, *rest = super().step(copies, actions)
+        return self._read(readings), *rest
+
+
+def scratch(target: Recipe, settings: LearnerSettings, problem: Problem) -> Proposal:
+    return _learn(target, settings, problem, None, None)
+
+
+def finetune(target: Recipe, settings: LearnerSettings, problem: Problem) -> Proposal:
+    """Start from the direct policy and the source's critic, widened to all the target's readings and motors."""
+    source, known, models = problem.source, problem.correspondence, problem.source.models
+    reader = linear_translator(with_extra_columns(known, problem.first), problem.target.spaces).to(models.device)
+    with torch.no_grad():
+        states = translated_rows(reader.translate, Rows.of(problem.first, models.device)).observations
+    (actor,), (to_target, to_source) = source.policy.chain.links, matching.corresponding(known, models)
+    assert isinstance(actor, Actor)
+    critic = (source.critic or fit_critic(source.policy, models.rows, problem.effort)).adapted(states, to_source.linear)
+    start = Checkpoint(
+        0, Policy(Chain([merge(actor, to_target, states, problem.effort)]), problem.target.spaces), critic
+    )
+    return _learn(target, settings.with_options(learning_rate=FINE_TUNING_RATE), problem, reader, start)
+
+
+def _learn(
+    target: Recipe,
+    settings: LearnerSettings,
+    problem: Problem,
+    reader: StateTranslator | None,
+    start: Checkpoint | None,
+) -> Proposal:
+    view = problem.target
+    # These rivals never read collect-data's rows, which have no reward, but pay for them like any other method.
+    steps = view.remaining
+    with _Metered(target, reader) as domain:
+        learning = td3(
+            domain, steps, settings.with_options(steps_per_update=1), problem.seed, problem.source.models.device, start
+        )
+        for checkpoint in learning:
+            policy = checkpoint.policy
+            problem.effort.advance(UPDATES_PER_BURST)
+            # A burst takes a step for each update, and at worst a reset as well.
+            if domain.spent + 2 * UPDATES_PER_BURST > steps:
+                break
+    view.charge(domain.spent)
+    chain = Chain([*filter(None, [reader]), *policy.chain.links])
+    return Proposal(Policy(chain, view.spaces, policy.notes), "This method learned from the target's reward.")

@@ -1,0 +1,4 @@
+<mujoco model="panda-reach">
+  <include file="panda.xml"/>
+  <include file="reach.xml"/>
+</mujoco>

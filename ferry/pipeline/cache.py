@@ -1,0 +1,45 @@
+"""What runs share: trained source policies, and the models of a source."""
+
+import os
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from ferry.base.console import say
+from ferry.base.errors import FerryError
+from ferry.base.files import atomic_path, hash_value, remove
+
+Content = TypeVar("Content")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("FERRY_CACHE") or platformdirs.user_cache_dir("ferry")).expanduser()
+
+
+def cached(
+    kind: str, key: dict[str, Any], make: Callable[[Path], None], read: Callable[[Path], Content]
+) -> tuple[Content, bool]:
+    """Return what `read` finds in `key`'s entry, and whether it was there. `make` writes a missing or damaged one."""
+    key = key | {"versions": [version(name) for name in ("policy-ferry", "mujoco")]}
+    entry = cache_folder() / kind / hash_value(key)[:24]
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(entry.with_suffix(".lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        say("Another run is training the same thing; waiting for it.")
+        lock.acquire()
+    try:
+        try:
+            return read(entry), True
+        except (FerryError, OSError):
+            remove(entry)
+        with atomic_path(entry) as partial:
+            make(partial)
+        return read(entry), False
+    finally:
+        lock.release()

@@ -1,0 +1,70 @@
+"""The methods that `--method` names."""
+
+import pkgutil
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from ferry.base.errors import FerryError, describe_unknown, explained
+from ferry.base.files import scratch_path
+from ferry.baselines import rewarded
+from ferry.baselines.randomized import RandomisedDomain
+from ferry.domains.loading import import_beside
+from ferry.models.policy_file import read_policy
+from ferry.pipeline.run import Run
+from ferry.pipeline.train_source import fetch_or_train
+from ferry.transfer import dcc, method, rivals
+from ferry.transfer.effort import Effort
+from ferry.transfer.outcome import Outcome
+from ferry.transfer.problem import Problem
+from ferry.transfer.rivals import Proposal, Rival
+from ferry.transfer.settings import OWN_METHOD, TranslateSettings
+
+
+class Method(NamedTuple):
+    carry: Callable[[Problem], Outcome]
+    planned_updates: Callable[[TranslateSettings, int], int] = lambda settings, budget: 0
+    """For the progress bar, from the settings and the steps that are left."""
+    sees_target_reward: bool = False
+
+
+def find_method(name: str, run: Run) -> Method:
+    """Return the method, or raise an error if it cannot serve this task."""
+    target, learner = run.target, run.task.settings.source.settings
+
+    def rival(propose: Rival) -> Callable[[Problem], Outcome]:
+        return partial(rivals.run_rival, name, propose)
+
+    methods = {
+        OWN_METHOD: Method(method.transfer, method.planned_updates),
+        "dcc": Method(rival(dcc.dcc), lambda settings, budget: dcc.planned_updates(Effort(settings.effort))),
+        "direct": Method(rival(rivals.direct)),
+        "randomized": Method(rival(partial(_randomized, run))),
+        "finetune": Method(rival(partial(rewarded.finetune, target, learner)), lambda settings, budget: budget, True),
+        "scratch": Method(rival(partial(rewarded.scratch, target, learner)), lambda settings, budget: budget, True),
+    }
+    if re.fullmatch(r"[\w.]+:[\w.]+", name):
+        import_beside(name.partition(":")[0], run.task.path.parent)
+        with explained(f"Cannot find the method {name!r}", "Check the function's name."):
+            return Method(rival(rivals.users_method(name, pkgutil.resolve_name(name))))
+    if name not in methods:
+        raise FerryError(f"{describe_unknown('method', name, methods)} For your own, write module:function.")
+    if name in ("direct", "randomized", "finetune") and not run.correspondence.is_usable:
+        raise FerryError(
+            f"--method {name} runs a source policy as it is, which needs a counterpart for each of its readings and "
+            "for some motor. Give them in translate.correspondence, or choose another method."
+        )
+    if name == "randomized" and not run.correspondence.source.skeleton:
+        raise FerryError(
+            "--method randomized needs a source with a MuJoCo model at env.unwrapped.model. Choose another."
+        )
+    return methods[name]
+
+
+def _randomized(run: Run, problem: Problem) -> Proposal:
+    with scratch_path(run.folder.path) as folder:
+        fetch_or_train(run, run.task.settings.source, folder, RandomisedDomain)
+        policy = read_policy(folder, run.device)
+    finding = "The source policy was trained anew, with masses, armature, damping and friction drawn for each episode."
+    return Proposal(rivals.through_correspondence(policy, problem), finding)

@@ -1,0 +1,50 @@
+"""What every method is given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ferry.base.randomness import stream
+from ferry.data.transitions import Transitions, concatenate
+from ferry.domains.simulator import Simulator
+from ferry.domains.target_view import TargetView
+from ferry.models.critic import Critic
+from ferry.models.policy import Policy
+from ferry.transfer.correspondence import Correspondence
+from ferry.transfer.effort import Effort
+from ferry.transfer.settings import TranslateSettings
+from ferry.transfer.source_models import SourceModels
+
+
+@dataclass(frozen=True)
+class Source:
+    policy: Policy
+    critic: Critic | None
+    data: Transitions
+    """The policy's steps, with rewards."""
+    reference: Transitions
+    """Short episodes of random actions."""
+    simulator: Simulator
+    models: SourceModels
+
+
+@dataclass(frozen=True)
+class Problem:
+    source: Source
+    target: TargetView
+    first: Transitions
+    """The target transitions from collect-data."""
+    correspondence: Correspondence
+    """As the task file, names and skeletons give it."""
+    settings: TranslateSettings
+    seed: int
+    effort: Effort
+
+    @cached_property
+    def generator(self) -> np.random.Generator:
+        return stream(self.seed, "target noise")
+
+    def target_data(self) -> Transitions:
+        """Return every target transition so far."""
+        return concatenate([self.first, *self.target.episodes])
