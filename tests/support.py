@@ -3,16 +3,29 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from ferry.base.randomness import seed_stream
+from ferry.data.replay import Rows
 from ferry.data.spaces import Part, Spaces
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.rollout import record, rollout
 from ferry.domains.settings import EnvironmentSettings, Shift
+from ferry.domains.simulator import Simulator
+from ferry.domains.target_view import TargetView
+from ferry.models.compute import repeatable
+from ferry.transfer.correspondence import Robot, correspond
+from ferry.transfer.effort import Effort
+from ferry.transfer.probing import probe_source
+from ferry.transfer.problem import Problem, Source
+from ferry.transfer.settings import Corrections, TranslateSettings
+from ferry.transfer.source_models import SourceModels
 
 TESTS = Path(__file__).parent
 CPU = torch.device("cpu")
@@ -56,6 +69,41 @@ def random_actions(size, seed=0):
 def random_data(built, seeds=(0,), limit=None, copies=1):
     with Domain(built, copies) as domain:
         return record(rollout(domain, random_actions(domain.spaces.action_size), seeds), limit)
+
+
+def robot(built):
+    with Domain(built) as domain:
+        return Robot(domain.spaces, domain.skeleton)
+
+
+def corresponding(source, target, **corrections):
+    return correspond(robot(source), robot(target), Corrections.parse(corrections, "The corrections"))
+
+
+def probe(built, steps, seed=0):
+    with Simulator(built, seed_stream(seed, "starts")) as simulator:
+        return probe_source(simulator, steps, np.random.default_rng(seed))
+
+
+@contextmanager
+def problem(source, target, policy, models, budget=3000, effort=0.1, **settings):
+    """Yield what a method is given, with random steps standing in for the source policy's."""
+    data, first = probe(source, 2000, seed=1), replace(probe(target, 40, seed=2), rewards=None)
+    with (
+        repeatable(0, "test"),
+        Simulator(source, seed_stream(0, "source")) as simulator,
+        TargetView(target, budget, 0, seed_stream(0, "target"), 1000) as view,
+    ):
+        given = Source(policy, None, data, data, simulator, models)
+        yield Problem(
+            given, view, first, corresponding(source, target), TranslateSettings(**settings), 0, Effort(effort)
+        )
+
+
+def learned_models(source, effort):
+    with repeatable(0, "test"):
+        rows = Rows.of(probe(source, 6000), CPU)
+        return SourceModels(rows, rows).learn(Effort(effort))
 
 
 def plain_spaces(readings=2, low=(-1.0, -1.0), high=(1.0, 1.0)):

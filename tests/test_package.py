@@ -8,7 +8,7 @@ import pytest
 from support import TESTS, need
 
 ROOT = TESTS.parent
-LAYERS = ["cli", "pipeline", "report", "transfer", "learners", "domains", "models", "data", "base"]
+LAYERS = ["cli", "pipeline", "report", "baselines", "transfer", "learners", "domains", "models", "data", "base"]
 
 TINY_SAWYER = """
 source = { env = "ferry/SawyerPush-v0", steps = 300, episode_steps = 5 }
@@ -30,8 +30,9 @@ def test_imports_point_down_the_layers(layer):
     assert {module.split(".")[1] for module in imports_of(layer)} <= set(LAYERS[LAYERS.index(layer) :])
 
 
-def test_transfer_reaches_domains_only_through_the_target_view():
-    assert {module for module in imports_of("transfer") if "domains" in module} == {"ferry.domains.target_view"}
+def test_transfer_reaches_domains_only_through_the_target_view_and_the_sources_simulator():
+    reached = {module for module in imports_of("transfer") if "domains" in module}
+    assert reached == {"ferry.domains.target_view", "ferry.domains.simulator"}
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

@@ -170,3 +170,41 @@ class Balance(Point):
     def step(self, action):
         observation, reward, _, truncated, info = super().step(action)
         return observation, 1 + reward, reward < -0.5, truncated, info
+
+
+class Springs(gymnasium.Env):
+    """Two unlike masses on springs, pulled down by gravity. The first should hover at a height of 0.5."""
+
+    observation_space, action_space = Box(-np.inf, np.inf, (4,), np.float64), Box(-1, 1, (2,), np.float32)
+    observation_names = ("big.position", "small.position", "big.velocity", "small.velocity")
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.steps = self.np_random.uniform(-0.2, 0.2, 4), 0
+        return self.state.copy(), {}
+
+    def step(self, action):
+        position, velocity = self.state[:2], self.state[2:]
+        pull = np.array([[-3, 1.5], [5, -9]]) @ np.sin(position) - np.array([1.5, 3]) * velocity - 1
+        velocity += 0.1 * (pull + np.array([5, 8]) * action)
+        position += 0.1 * velocity
+        self.steps += 1
+        gap = abs(position[0] - 0.5)
+        return self.state.copy(), -gap, False, self.steps == 30, {}
+
+
+def reverse_the_turn(problem):
+    """A user's method: it finds the target's rotation by least squares, and returns a plain function."""
+    data = problem.target.run(lambda observation: problem.generator.uniform(-2, 2, 2))
+    assert data.rewards is None
+    turn = np.linalg.lstsq(data.actions, 10 * (data.next_observations - data.observations))[0]
+    return lambda observation: turn @ problem.source.policy(observation)
+
+
+def spend_too_much(problem):
+    while True:
+        problem.target.run(lambda observation: [0, 0])
+
+
+def return_nothing(problem):
+    return None

@@ -18,7 +18,11 @@ RATE = 2e-2
 LEAST_FLIP_GAIN = 0.02
 NEAR_GAIN = 1.35
 NEAR_OFFSET = 0.3
-"""Other physics bends learned gains by this factor, and offsets by this many deviations, at most."""
+"""Other physics commonly bends learned gains by up to this factor, and offsets by this many deviations."""
+LARGEST_BEND = 3
+START_ERRORS = 3
+EXACT_BELOW = 0.2
+"""The misfit under which the target moves as the source does."""
 PHYSICS_MISFIT = 0.3
 """The most misfit that bent gains and offsets take away when only the physics differs."""
 
@@ -27,6 +31,8 @@ class Fitted(NamedTuple):
     correspondence: Correspondence
     to_source: nn.Linear | None
     misfit: float
+    least_misfit: float = np.inf
+    """With gains free to bend."""
 
 
 class Calibration(nn.Module):
@@ -87,6 +93,9 @@ def calibrate(start: Correspondence, probe: Rows, cycle: Cycle) -> Fitted:
         if (flipped := rescored(readings)).misfit < best.misfit - LEAST_FLIP_GAIN:
             best = flipped
     best, scales = learn(best.correspondence), cycle.models.dynamics.standardise.scale.tolist()
+    ours, theirs = (rows.observations[rows.ended.roll(1) > 0].cpu().numpy() for rows in (cycle.models.reference, probe))
+    least = best.misfit
+    best = rescored([_held_to_starts(match, ours, theirs, least) for match in best.correspondence.readings])
 
     def rounded(match: Match) -> Match:
         sign = float(np.sign(match.gain))
@@ -96,11 +105,28 @@ def calibrate(start: Correspondence, probe: Rows, cycle: Cycle) -> Fitted:
 
     # A bent gain would bend the translated reward, so readings that were known to agree keep their units if they can.
     plain = rescored(list(map(rounded, best.correspondence.readings)))
-    return plain if plain.misfit < best.misfit + PHYSICS_MISFIT else best
+    return (plain if plain.misfit < best.misfit + PHYSICS_MISFIT else best)._replace(least_misfit=least)
+
+
+def _held_to_starts(match: Match, our_starts: np.ndarray, their_starts: np.ndarray, misfit: float) -> Match:
+    """Other physics can bend a gain far, and has no say in how episodes start: where they disagree, trust the starts."""
+    ours, theirs = our_starts[:, match.source], their_starts[:, match.target]
+    if len(theirs) < 8 or not (ours.std() and theirs.std()):
+        return match
+    gain, margin = float(ours.std() / theirs.std()), START_ERRORS / (2 * len(theirs)) ** 0.5
+    if not margin < abs(np.log(abs(match.gain) / gain)) < np.log(LARGEST_BEND):
+        return match
+    sign = float(np.sign(match.gain))
+    if match.basis != DATA and abs(np.log(gain)) < margin:
+        return match._replace(gain=sign, offset=0.0)
+    # Where the motion fits exactly, it is the starts that differ.
+    if misfit < EXACT_BELOW / 2:
+        return match
+    return match._replace(gain=sign * gain, offset=float(ours.mean() - sign * gain * theirs.mean()))
 
 
 def _fit(calibration: Calibration, trained: list[nn.Parameter], probe: Rows, cycle: Cycle, steps: int) -> Fitted:
     with torch.no_grad():
         to_source = cycle.models.read_actions(translated_rows(calibration, probe))
-    cycle.fit(calibration, trained, to_source, probe, steps, RATE)
+    cycle.fit(calibration, [*trained, *to_source.parameters()], to_source, probe, steps, RATE)
     return Fitted(calibration.result(), to_source, cycle.misfit(calibration, to_source, probe))

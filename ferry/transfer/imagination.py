@@ -10,7 +10,8 @@ from ferry.data.replay import Rows
 from ferry.models.dynamics import Dynamics, RewardModel
 from ferry.models.links import Chain
 
-STEPS = 10
+HORIZON_SHARE = 0.5
+STEP_RANGE = (10, 50)
 ACTION_NOISE = 0.2
 STATE_NOISE = 0.1
 """In deviations of a step's change. A policy trained on an exact model learns to balance on its errors."""
@@ -18,10 +19,15 @@ EPISODE_STATE_NOISE = 0.03
 LONGEST_EPISODE = 1000
 
 
+def rollout_steps(discount: float) -> int:
+    """Return a length that follows the steps that the discount looks ahead. Shorter rollouts never reach a fall."""
+    return min(max(round(HORIZON_SHARE / (1 - discount)), STEP_RANGE[0]), STEP_RANGE[1])
+
+
 @torch.no_grad()
-def imagine(actor: Chain, dynamics: Dynamics, reward: RewardModel, starts: Tensor) -> Rows:
-    """Return STEPS steps from `starts`, (count, state_size), a step at a time. One that terminates starts over."""
-    return Rows.join(list(islice(_roll(actor, dynamics, reward, starts, ACTION_NOISE, STATE_NOISE), STEPS)))
+def imagine(actor: Chain, dynamics: Dynamics, reward: RewardModel, starts: Tensor, steps: int) -> Rows:
+    """Return `steps` steps from `starts`, (count, state_size), a step at a time. One that terminates starts over."""
+    return Rows.join(list(islice(_roll(actor, dynamics, reward, starts, ACTION_NOISE, STATE_NOISE), steps)))
 
 
 @torch.no_grad()

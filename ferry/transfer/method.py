@@ -1,11 +1,12 @@
 """ferry's method from start to end: read the target, match effects, refine for value, choose, predict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ferry.data.replay import Rows
+from ferry.data.transitions import Transitions, concatenate
 from ferry.transfer import matching, refinement, unmixing
 from ferry.transfer.direct import direct_policy, translated_policy
 from ferry.transfer.effort import Effort
@@ -27,6 +28,7 @@ FEWEST_ROUNDS = 4
 MOST_ROUNDS = 16
 UNMIXING_ROUNDS = 5
 MATCHING_ROUNDS = 2
+USEFUL_SHARE = 0.3
 FINAL_PACE = 0.3
 IMAGINED_EPISODES = 24
 
@@ -134,18 +136,33 @@ class _Learning:
             translators = matching.match_effects(translators, Rows.join([probe, *more]), self._models, problem.effort)
             yield self.mapped(f"matched {number + 1}", translators)
         if refinings:
-            source, start = problem.source, self._starts[max(self._starts, key=standing)]
+            leader = max(self._starts, key=standing)
+            source, start, rows = problem.source, self._starts[leader], self._useful_rows(leader)
             critic = source.critic or fit_critic(source.policy, self._models.rows, problem.effort)
-            self._refinement = refinement.Refinement(problem, self.reading.translator, start, critic, trials.rows())
+            self._refinement = refinement.Refinement(problem, self.reading.translator, start, critic, rows())
             for number, pace in enumerate(np.linspace(1, FINAL_PACE, refinings)):
-                yield Candidate(f"refined {number + 1}", self._refinement.improve(trials.rows(), float(pace)))
+                yield Candidate(f"refined {number + 1}", self._refinement.improve(rows(), float(pace)))
+
+    def _useful_rows(self, leader: Candidate) -> Callable[[], Rows]:
+        """Return a getter of all target rows, but those of policies that did little better than random actions.
+
+        Their thrashing, often on the robot's back, would take up most of the model and of its rollouts.
+        """
+        view, trials = self._problem.target, self._trials
+        random = float(trials.rows(self.reading.probe).rewards.mean())
+
+        def pace(data: Transitions) -> float:
+            return float(trials.rows(data).rewards.mean())
+
+        bar = random + USEFUL_SHARE * (pace(concatenate([trial.data for trial in leader.trials])) - random)
+        earlier, tried = len(view.episodes), [[trial.data for trial in each.trials] for each in trials.candidates]
+        kept = [data for data in map(concatenate, [[self._problem.first], *tried]) if pace(data) >= bar]
+        return lambda: trials.rows(concatenate([self.reading.probe, *kept, *view.episodes[earlier:]]))
 
     def _extend_reading(self) -> None:
         reading, cycle = self.reading, Cycle(self._models, self._problem.effort)
         assert reading.unmixed_by
-        translator, to_source = unmixing.extend(
-            reading.translator, reading.unmixed_by, self._problem.target_data(), cycle
-        )
-        self.reading = replace(reading, translator=translator, unmixed_by=to_source)
+        translator = unmixing.extend(reading.translator, reading.unmixed_by, self._problem.target_data(), cycle)
+        self.reading = replace(reading, translator=translator)
         self._trials.read_with(translator)
         self._starts.clear()

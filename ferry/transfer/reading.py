@@ -8,7 +8,7 @@ from torch import nn
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
 from ferry.models.links import StateTranslator
-from ferry.transfer.calibration import PHYSICS_MISFIT, Fitted, calibrate, weigh
+from ferry.transfer.calibration import EXACT_BELOW, PHYSICS_MISFIT, Fitted, calibrate, weigh
 from ferry.transfer.correspondence import DATA, POSITION, Correspondence, main_matches
 from ferry.transfer.estimation import find_noise, fit_estimator
 from ferry.transfer.probing import as_applied, find_delay, probe_target
@@ -22,11 +22,17 @@ from ferry.transfer.unmixing import unmix
 PROBE_STEPS = 500
 LONGER_PROBE_STEPS = 2500
 PROBE_SHARE = 0.1
+ROWS_PER_READING = 10
+FEWEST_STARTS = 25
 CLEARLY_BETTER = 0.15
 UNRELATED_BELOW = 0.5
 """Of the agreement of signatures."""
-EXACT_BELOW = 0.5
-"""The misfit under which the target moves as the source does."""
+OTHER_UNITS_FROM = 4
+"""How many times wider or narrower a reading must range under random actions than physics would make it."""
+ROUGH_FROM = 0.6
+"""The misfit from which a G that was learned from data is in doubt."""
+COLLAPSED_BELOW = -0.3
+"""No true G makes the target easier to predict than the source itself."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +62,9 @@ def find_reading(problem: Problem) -> Reading:
         return Reading(translator, known, probe, [finding])
     search = _Search(problem, probe, delay)
     fitted = search.confirm()
-    if fitted is None:
+    if fitted is None or search.is_suspect(fitted):
         search.look_longer()
-        fitted = search.match()
+        fitted = search.confirm() or search.match()
         if unmixed := search.unmix(fitted):
             return unmixed
     return search.finish(fitted)
@@ -73,6 +79,7 @@ class _Search:
 
     def _use(self, probe: Transitions) -> None:
         self._probe, self._applied = probe, as_applied(probe, self._delay)
+        self._match: Fitted | None = None
         self._rows, self._theirs = Rows.of(self._applied, self._cycle.models.device), Signature.of(self._applied)
 
     def _agreement(self, found: Correspondence) -> float:
@@ -88,37 +95,60 @@ class _Search:
         known = self._known
         if not (known.readings and known.actions):
             return None
-        rival = self.match()
+        fitted = Fitted(known, None, np.inf) if known.missing_readings else weigh(known, self._rows, self._cycle)
         is_moved = starts_differ(known, self._problem.source.reference, self._probe)
-        if known.missing_readings or rival.correspondence.missing_readings:
-            is_worse = self._agreement(known) < self._agreement(rival.correspondence) - CLEARLY_BETTER
-            return None if is_moved or is_worse else Fitted(known, None, np.inf)
-        fitted = weigh(known, self._rows, self._cycle)
-        is_unrelated = fitted.misfit > EXACT_BELOW and self._agreement(replace(known, actions=())) < UNRELATED_BELOW
-        if is_unrelated and any(match.basis == POSITION for match in known.readings):
-            return None
-        return None if rival.misfit < fitted.misfit + (PHYSICS_MISFIT if is_moved else -PHYSICS_MISFIT) else fitted
+        if len(self._probe) < ROWS_PER_READING * len(known.readings) or (
+            fitted.misfit < PHYSICS_MISFIT and not is_moved
+        ):
+            return fitted
+        return None if self._is_beaten(fitted, self.match(), is_moved) else fitted
+
+    def _is_beaten(self, known: Fitted, rival: Fitted, is_moved: bool) -> bool:
+        ours, theirs = (replace(each.correspondence, actions=()) for each in (known, rival))
+        is_same_body = len(main_matches(ours.readings)) == len(ours.readings)
+        gains = np.abs([match.gain for match in in_source_units(ours, self._ours, self._theirs).readings])
+        has_other_units = np.maximum(gains, 1 / gains).max() > OTHER_UNITS_FROM
+        if np.isinf([known.misfit, rival.misfit]).any():
+            # With no cycle to learn P by, rewired motors count as well.
+            ours, theirs = known.correspondence, rival.correspondence
+            return has_other_units or self._agreement(ours) < self._agreement(theirs) - CLEARLY_BETTER
+        if is_moved:
+            return rival.misfit < known.misfit + PHYSICS_MISFIT
+        # Bent units can hide part of another body's motion, so a rival that is not exact needs other evidence too.
+        has_other_order = is_same_body and self._agreement(ours) < self._agreement(theirs) - CLEARLY_BETTER
+        is_better = rival.misfit < known.misfit - PHYSICS_MISFIT
+        return is_better and (rival.misfit < EXACT_BELOW or has_other_order or has_other_units)
+
+    def is_suspect(self, fitted: Fitted) -> bool:
+        """Whether readings that only their position matched move nothing like the source's."""
+        found = fitted.correspondence
+        is_unlike = fitted.misfit > ROUGH_FROM and self._agreement(replace(found, actions=())) < UNRELATED_BELOW
+        return is_unlike and any(match.basis == POSITION for match in found.readings)
 
     def match(self) -> Fitted:
-        found = in_source_units(match_by_data(self._ours, self._theirs, self._known), self._ours, self._theirs)
-        # F needs a whole state, so there is no cycle without one.
-        return Fitted(found, None, np.inf) if found.missing_readings else calibrate(found, self._rows, self._cycle)
+        if self._match is None:
+            found = in_source_units(match_by_data(self._ours, self._theirs, self._known), self._ours, self._theirs)
+            # F needs a whole and clean state, so there is no cycle without one.
+            is_poor = found.missing_readings or find_noise(found, self._applied, self._problem.source.reference).any()
+            self._match = Fitted(found, None, np.inf) if is_poor else calibrate(found, self._rows, self._cycle)
+        return self._match
 
     def unmix(self, matched: Fitted) -> Reading | None:
         """Return a G for mixtures, if no one-to-one match will do and it does clearly better."""
         found = matched.correspondence
-        is_unrelated = self._agreement(found) < UNRELATED_BELOW
-        if matched.misfit < EXACT_BELOW or self._delay or (found.missing_readings and not is_unrelated):
+        is_unrelated = self._agreement(replace(found, actions=())) < UNRELATED_BELOW
+        if matched.least_misfit < ROUGH_FROM or self._delay or (found.missing_readings and not is_unrelated):
             return None
         found = replace(found, readings=(), actions=self._known.actions or found.actions)
         translator, to_source = unmix(found, self._probe, self._problem.source.simulator, self._cycle)
         rows = Rows.of(self._probe, self._cycle.models.device, translator.sizes["history"])
         misfit = self._cycle.misfit(translator.translate, to_source, rows)
         # So free a G can also hide other physics, and would then misreport the state.
-        if misfit > matched.misfit - PHYSICS_MISFIT or not (is_unrelated or misfit < EXACT_BELOW):
+        is_better = COLLAPSED_BELOW < misfit < min(matched.misfit, matched.least_misfit) - PHYSICS_MISFIT
+        if not (is_better and (is_unrelated or misfit < ROUGH_FROM)):
             return None
         finding = "No reading stands for one of the source's, so G was learned as a mixture of them all."
-        return Reading(translator, found, self._probe, [finding], self._unknowable(), unmixed_by=to_source)
+        return Reading(translator, found, self._probe, [finding], self._doubts(found, misfit), unmixed_by=to_source)
 
     def finish(self, fitted: Fitted) -> Reading:
         found, source, spaces = fitted.correspondence, self._problem.source, self._probe.spaces
@@ -140,15 +170,25 @@ class _Search:
             translator = fit_estimator(found, self._probe, noise, self._delay, action_map, data, source.models, effort)
         else:
             translator = linear_translator(with_extra_columns(found, self._probe), spaces).to(source.models.device)
-        trusted = {column for column, match in main_matches(found.readings).items() if match.basis != DATA}
-        return Reading(translator, found, self._probe, findings, self._unknowable(trusted))
+        return Reading(translator, found, self._probe, findings, self._doubts(found, fitted.misfit))
 
-    def _unknowable(self, trusted: set[int] | None = None) -> list[str]:
-        """Doubt readings that differ between episodes but never move, such as a goal: motion cannot identify them."""
-        reference = self._problem.source.reference
+    def _doubts(self, found: Correspondence, misfit: float) -> list[str]:
+        """Say where the probe cannot vouch for what was taken from it."""
+        reference, mains = self._problem.source.reference, main_matches(found.readings)
+        trusted = [column for column, match in mains.items() if match.basis != DATA and not match.offset]
+        # Such as a goal, which differs between episodes and never moves.
         is_still = (reference.observations == reference.next_observations).all(axis=0)
-        columns = set(np.flatnonzero(is_still & np.isfinite(self._ours.scale[: len(is_still)]))) - (trusted or set())
-        names = ", ".join(reference.spaces.observation_names[column] for column in sorted(columns))
-        return [f"Motion cannot show which readings stand for {names}; name them in translate.correspondence."] * bool(
-            names
-        )
+        is_still &= np.isfinite(self._ours.scale[: len(is_still)])
+        doubts = []
+        if names := [
+            reference.spaces.observation_names[column] for column in np.setdiff1d(np.flatnonzero(is_still), trusted)
+        ]:
+            doubts.append(f"Motion cannot show what stands for {', '.join(names)}; check the correspondence.")
+        is_learned = len(trusted) < (len(mains) or 1)
+        if is_learned and (starts := self._probe.ended.sum()) < FEWEST_STARTS:
+            doubts.append(f"The readings' units were learned from only {starts} short episodes; raise target.steps.")
+        if is_learned and ROUGH_FROM < misfit < np.inf:
+            doubts.append(
+                "G was learned from motion that is only roughly like the source's, so it may misread the state."
+            )
+        return doubts

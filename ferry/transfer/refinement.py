@@ -19,8 +19,8 @@ from ferry.transfer.merging import merge
 from ferry.transfer.problem import Problem
 
 FIRST_MODEL_STEPS = 1200
-MODEL_STEPS = 400
-MODEL_RATE = 5e-4
+MODEL_STEPS = 300
+MODEL_RATE = 1e-3
 WARM_UP_BURSTS = 8
 ROUND_BURSTS = 14
 REAL_ROWS = 24
@@ -28,12 +28,13 @@ IMAGINED_ROWS = 104
 """Of each batch."""
 SOURCE_START_SHARE = 0.2
 """Rollouts that start from the source's states, so that the critic remembers falls that the target has not shown."""
-RETURN_STEPS = 3
+RETURNS_PER_ROLLOUT = 6
+FEWEST_RETURN_STEPS = 3
 ACTOR_RATE = 3e-4
 CRITIC_RATE = 1e-3
 AVERAGING = 0.2
 FALL_COST_SHARE = 0.5
-STRIDE = 0.15
+STRIDE = 0.2
 """How far a typical action moves in one round, as a share of half its range."""
 
 
@@ -49,6 +50,8 @@ class Refinement:
     ) -> None:
         self._problem, self._reader, self._effort, self._models = problem, reader, problem.effort, problem.source.models
         self._discount = problem.source.policy.notes["discount"]
+        self._rollout_steps = imagination.rollout_steps(self._discount)
+        self._return_steps = max(self._rollout_steps // RETURNS_PER_ROLLOUT, FEWEST_RETURN_STEPS)
         # The source's states have no extra columns, and borrow them from the target's.
         ours = self._models.rows.observations
         self._source_states = torch.cat([ours, rows.draw(len(ours)).observations[:, ours.shape[1] :]], dim=1)
@@ -85,20 +88,22 @@ class Refinement:
 
     def _burst(self, rows: Rows, real: Replay, move_actor: bool) -> None:
         if "imagination" in self._problem.settings.without:
-            samples = [real.sample(BURST_UPDATES * (REAL_ROWS + IMAGINED_ROWS), self._discount, RETURN_STEPS)]
+            samples = [real.sample(BURST_UPDATES * (REAL_ROWS + IMAGINED_ROWS), self._discount, self._return_steps)]
         else:
             samples = [
-                real.sample(BURST_UPDATES * REAL_ROWS, self._discount, RETURN_STEPS),
-                self._imagine(rows).sample(BURST_UPDATES * IMAGINED_ROWS, self._discount, RETURN_STEPS),
+                real.sample(BURST_UPDATES * REAL_ROWS, self._discount, self._return_steps),
+                self._imagine(rows).sample(BURST_UPDATES * IMAGINED_ROWS, self._discount, self._return_steps),
             ]
         self._learner.train(minibatches(samples, BURST_UPDATES), move_actor, self._spring)
         self._effort.advance(BURST_UPDATES)
 
     def _imagine(self, rows: Rows) -> Replay:
-        count = BURST_UPDATES * IMAGINED_ROWS // imagination.STEPS
+        count = BURST_UPDATES * IMAGINED_ROWS // self._rollout_steps
         borrowed = torch.randint(len(self._source_states), (int(SOURCE_START_SHARE * count),))
         starts = torch.cat([rows.draw(count - len(borrowed)).observations, self._source_states[borrowed]])
-        steps = imagination.imagine(self._learner.actor, self.dynamics, self._models.reward, starts)
+        steps = imagination.imagine(
+            self._learner.actor, self.dynamics, self._models.reward, starts, self._rollout_steps
+        )
         return Replay.holding(self._with_fall_cost(steps), lanes=count)
 
     def _with_fall_cost(self, rows: Rows) -> Rows:

@@ -6,7 +6,7 @@ units or offset, and a change of sign shows in it as a change of sign.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -19,7 +19,8 @@ OPENING_STEPS = 8
 SWEEPS = 12
 FAMILIARITY = 0.01
 """What it is worth to agree with the names: enough to settle a tie between a robot's mirror images."""
-LEAST_COPY_COSINE = 0.6
+MOST_COPIES = 3
+LEAST_COPY_AGREEMENT = 0.8
 START_FACTORS = {False: 5.0, True: 2.5}
 """How many times wider or narrower starts must be to show other units: for readings with names, and without."""
 
@@ -79,16 +80,21 @@ def match_by_data(source: Signature, target: Signature, known: Correspondence) -
         triples = [set(zip(each.ours, each.theirs, each.signs, strict=True)) for each in (pairing, familiar)]
         return _agreement(source, target, pairing) + FAMILIARITY * len(triples[0] & triples[1]) / len(pairing.ours)
 
-    best = max(
-        (_settle(source, target, start, allowed) for start in _starts(source, target, familiar, allowed)), key=worth
-    )
-    fit = _fit(source, target, best)
-    cosines = fit / np.sqrt(np.outer(*_energies(source, target, best)) + 1e-12) * allowed
-    triples = list(zip(best.ours, best.theirs, best.signs, strict=True))
-    for theirs in sorted(set(range(len(target.mean))) - set(best.theirs)):
-        ours = np.abs(cosines[:, theirs]).argmax()
-        if abs(cosines[ours, theirs]) >= LEAST_COPY_COSINE:
-            triples.append((ours, theirs, np.sign(cosines[ours, theirs])))
+    def search(allowed: np.ndarray, *more_starts: Pairing) -> Pairing:
+        starts = chain(more_starts, _starts(source, target, familiar, allowed))
+        return max((_settle(source, target, start, allowed) for start in starts), key=worth)
+
+    pairings = [search(allowed)]
+    # What is left of the target may be a copy of a part of the source, such as a further leg.
+    for _ in range(MOST_COPIES):
+        allowed[:, pairings[-1].theirs] = False
+        if allowed.any(axis=0).sum() < 2:
+            break
+        copies = search(allowed, pairings[0])
+        if _agreement(source, target, copies) < LEAST_COPY_AGREEMENT:
+            break
+        pairings.append(copies)
+    triples = [triple for each in pairings for triple in zip(each.ours, each.theirs, each.signs, strict=True)]
     readings, actions = [], []
     for ours, theirs, sign in triples:
         if ours < source.readings:

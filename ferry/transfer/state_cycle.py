@@ -17,6 +17,8 @@ LEAST_SPREAD = 1e-3
 SPREAD_LIMIT = 2
 """In source deviations. Without it, G could fake a wide spread with a few wild states."""
 BATCH_SIZE = 128
+FEWEST_STEPS = 80
+"""However low the effort, since misfits that have not settled cannot be compared."""
 MEASURED_ROWS = 2000
 
 Translate = Callable[[Tensor], Tensor]
@@ -55,13 +57,12 @@ class Cycle:
         steps: int,
         rate: float,
     ) -> None:
-        """Train some of G's parameters, and P's linear part `to_source`, on target `rows`."""
+        """Train some parameters of G, or of P's linear part `to_source`, on target `rows`."""
 
         def loss(batch: Rows) -> Tensor:
             return self.loss(translated_rows(translate, batch)._replace(actions=to_source(batch.actions)))
 
-        parameters = [*trained, *to_source.parameters()]
-        fit(parameters, loss, rows, self.effort.of(steps), rate, self.effort.advance, BATCH_SIZE)
+        fit(trained, loss, rows, max(self.effort.of(steps), FEWEST_STEPS), rate, self.effort.advance, BATCH_SIZE)
 
     @torch.no_grad()
     def misfit(self, translate: Translate, to_source: nn.Linear, probe: Rows) -> float:

@@ -23,7 +23,8 @@ class Partner(NamedTuple):
 def match_joints(source: Skeleton, target: Skeleton, given: dict[int, Partner | None]) -> dict[int, Partner]:
     """Return the source joint for each target joint that has one. A source joint's first partner is its main one.
 
-    `given` stands as it is. Joints that the target has in addition count as copies of the likest source joint.
+    `given` stands as it is. An extra limb counts as a copy of its likest neighbour; a link past the end of the
+    source's chain stands for nothing.
     """
     partners = dict(given)
 
@@ -57,11 +58,9 @@ def match_joints(source: Skeleton, target: Skeleton, given: dict[int, Partner | 
         for row, column in zip(*linear_sum_assignment(scores, maximize=True), strict=True):
             if scores[row, column]:
                 pair(free[row], waiting[column], TREE)
-        # A chain that goes on past the source's end repeats its last joint.
-        models = candidates or [above.source] * (parent != WORLD)
-        for child, column in zip(children, table(models, children).T, strict=True):
+        for child, column in zip(children, table(candidates, children).T, strict=True):
             if column.any():
-                pair(models[column.argmax()], child, TREE)
+                pair(candidates[column.argmax()], child, TREE)
     return {theirs: partner for theirs, partner in partners.items() if partner}
 
 

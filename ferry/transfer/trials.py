@@ -47,12 +47,17 @@ class Trials:
     def __init__(self, problem: Problem, reader: StateTranslator) -> None:
         self._problem, self._view, self._reader = problem, problem.target, reader
         self._longest_test = max(self._view.remaining // FEWEST_TESTS - 1, 1)
-        self._log: list[tuple[str, Trial]] = []
+        self._log: list[tuple[Candidate, Trial]] = []
 
     @property
     def test_cost(self) -> int:
         """What one test episode takes from the budget, with its reset. A small budget cuts even these short."""
         return min(self._view.episode_steps, self._longest_test) + 1
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """Those that have run so far."""
+        return list(dict.fromkeys(candidate for candidate, _ in self._log))
 
     def read_with(self, reader: StateTranslator) -> None:
         self._reader = reader
@@ -76,7 +81,7 @@ class Trials:
     def summary(self) -> list[dict[str, object]]:
         """List the episodes, for the report."""
         fields = ("purpose", "target_steps", "whole", "translated_return")
-        return [{"candidate": name} | {key: getattr(trial, key) for key in fields} for name, trial in self._log]
+        return [{"candidate": each.name} | {key: getattr(trial, key) for key in fields} for each, trial in self._log]
 
     def explore(self, candidate: Candidate, steps: int) -> None:
         """Run noisy episodes for at most `steps` steps. A longer one is cut, so that learning need not wait."""
@@ -105,7 +110,7 @@ class Trials:
         noise = np.array([self._problem.settings.noise * (purpose == EXPLORING)])
         data, whole = self._view.episode(noisy(candidate.policy, noise, self._problem.generator), limit)
         candidate.trials.append(trial := Trial(purpose, data, whole, self._view.spent))
-        self._log.append((candidate.name, trial))
+        self._log.append((candidate, trial))
         self._score(trial)
         return len(data)
 

@@ -28,7 +28,10 @@ RATE = 1.5e-3
 def unmix(
     found: Correspondence, probe: Transitions, simulator: Simulator, cycle: Cycle
 ) -> tuple[StateTranslator, nn.Linear]:
-    """Return G and P's linear part. The cycle cannot rescue a blind start, so G starts from rough labels."""
+    """Return G and P's linear part. The cycle cannot rescue a blind start, so G starts from rough labels.
+
+    P follows the correspondence and is not trained: the known effect of actions is what keeps G from collapsing.
+    """
     models, spaces = cycle.models, probe.spaces
     rows = Rows.of(probe, models.device, HISTORY if spaces.observation_size < models.dynamics.state_size else 0)
     to_source = rows.actions.new_tensor(found.action_map())
@@ -50,14 +53,12 @@ def unmix(
     return unmixer, action_map
 
 
-def extend(
-    start: StateTranslator, to_source: nn.Linear, data: Transitions, cycle: Cycle
-) -> tuple[StateTranslator, nn.Linear]:
-    """Return copies that also fit the states that a policy has reached since."""
-    unmixer, to_source = copy.deepcopy((start, to_source))
+def extend(start: StateTranslator, to_source: nn.Linear, data: Transitions, cycle: Cycle) -> StateTranslator:
+    """Return a copy that also fits the states that a policy has reached since."""
+    unmixer = copy.deepcopy(start)
     rows = Rows.of(data, cycle.models.device, start.sizes["history"])
     cycle.fit(unmixer.translate, unmixer.parameters(), to_source, rows, ROUND_STEPS, RATE)
-    return unmixer, to_source
+    return unmixer
 
 
 def _replayed_states(probe: Transitions, action_map: np.ndarray, simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:

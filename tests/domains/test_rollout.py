@@ -10,8 +10,8 @@ from ferry.domains.horizon import find_episode_steps
 from ferry.domains.rollout import record, rollout, score
 
 
-def home_in(observations, copies):
-    return -5 * observations
+def home_in(moment):
+    return -5 * moment.observations
 
 
 @given(st.integers(1, 4), st.integers(1, 90))
@@ -43,17 +43,17 @@ def test_a_used_environment_agrees_with_a_fresh_one(env):
 
 @pytest.mark.parametrize("key", ["is_success", "success", "first_success", "episode_success"])
 def test_success_counts_once_an_episode_even_if_it_does_not_last(key):
-    def visit_and_leave(observations, copies):
+    def visit_and_leave(moment):
         steps.append(None)
-        return home_in(observations, copies) if len(steps) < 10 else np.ones_like(observations)
+        return home_in(moment) if len(steps) < 10 else np.ones_like(moment.observations)
 
     steps = []
     assert score(Domain(recipe("toys:Point", success_key=key), 4), visit_and_leave, range(4)).success_rate == 1
 
 
 def test_success_is_none_without_a_key_and_zero_with_one():
-    def flee(observations, copies):
-        return np.sign(observations)
+    def flee(moment):
+        return np.sign(moment.observations)
 
     assert score(Domain(recipe("toys:Point", success_key=None)), home_in, range(2)).success_rate is None
     assert score(Domain(recipe("toys:Point")), flee, range(2)).success_rate == 0

@@ -42,4 +42,33 @@ def test_it_pays_no_reward_takes_no_seed_and_offers_no_environment():
     assert (first.observations[0] != second.observations[0]).all()
     assert list(inspect.signature(view.episode).parameters) == ["behaviour", "limit"]
     offered = {name for name in dir(view) if not name.startswith("_")}
-    assert offered == {"budget", "spent", "remaining", "spaces", "episode_steps", "episode"}
+    assert offered == {
+        "spent",
+        "remaining",
+        "charge",
+        "keeping",
+        "spaces",
+        "skeleton",
+        "episode_steps",
+        "episode",
+        "episodes",
+        "run",
+    }
+
+
+def test_the_skeleton_does_not_show_a_shift_of_the_physics():
+    shift = {"mass_scale": 3, "armature": 2, "gear_scale": 0.5, "joint_range_scale": 0.5}
+    plain, shifted = (view_of(recipe("Hopper-v5", each), 100).skeleton for each in (None, shift))
+    assert repr(plain) == repr(shifted)
+    assert [plain.joints[joint].name for joint in plain.lineage(plain.motors["leg_joint"])][-2:] == [
+        "thigh_joint",
+        "leg_joint",
+    ]
+    assert view_of(recipe("toys:Point"), 100).skeleton is None
+
+
+def test_steps_that_are_kept_back_cannot_be_spent_until_afterwards():
+    view = view_of(recipe("toys:Point"), 30)
+    with view.keeping(21):
+        assert len(view.run(lambda observation: [0, 0])) == 8
+    assert len(view.run(lambda observation: [0, 0])) == 20

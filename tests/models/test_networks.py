@@ -28,13 +28,13 @@ def test_a_constant_column_neither_divides_by_zero_nor_explodes_later(jitter):
     assert 0 < standardiser(torch.tensor([[9.0]])) <= Standardiser.LIMIT
 
 
-def test_reading_actions_through_a_map_equals_mapping_them_first():
-    rows = Rows.of(random_data(recipe("toys:Point")), CPU)
-    action_map = torch.nn.Linear(2, 2)
-    for model in (Critic(2, 2, 8), Dynamics(rows)):
-        expected = model(rows.observations, action_map(rows.actions))
-        model.read_actions_through(action_map)
-        torch.testing.assert_close(model(rows.observations, rows.actions), expected)
+def test_an_adapted_model_maps_the_actions_first_and_ignores_extra_columns():
+    rows, action_map = Rows.of(random_data(recipe("toys:Point")), CPU), torch.nn.Linear(3, 2)
+    states, actions = torch.cat([rows.observations, torch.randn(20, 1)], dim=1), torch.randn(20, 3)
+    wider, critic, dynamics = Rows(states, actions, 2 * states, *rows[3:]), Critic(2, 2, 8), Dynamics(rows)
+    given = rows.observations, action_map(actions)
+    torch.testing.assert_close(critic.adapted(states, action_map)(states, actions), critic(*given))
+    torch.testing.assert_close(dynamics.adapted(wider, action_map)(states, actions)[:, :2], dynamics(*given))
 
 
 def test_a_saturated_translator_stays_in_bounds_and_reports_its_overshoot():

@@ -8,6 +8,7 @@ from support import CPU, plain_spaces, python
 import ferry
 from ferry.models.critic import Critic
 from ferry.models.links import ActionTranslator, Actor, Chain
+from ferry.models.networks import linear_layer
 from ferry.models.policy import Policy
 from ferry.models.policy_file import read_critic, write_policy
 
@@ -16,7 +17,7 @@ from ferry.models.policy_file import read_critic, write_policy
 def policy():
     actor, translator = Actor(3, 2, 8), ActionTranslator(3, 2, 2, 8)
     actor.standardise.observe(torch.rand(10, 3))
-    translator.set_linear(3 * torch.randn(2, 2), torch.randn(2))
+    translator.linear = linear_layer(3 * torch.randn(2, 2), torch.randn(2))
     return Policy(Chain([actor, translator]), plain_spaces(3, (0.0, -5.0), (2.0, 5.0)), {"discount": 0.9})
 
 

@@ -36,7 +36,8 @@ def test_a_run_carries_the_policy_where_direct_transfer_fails(finished):
     assert translated["return"]["low"] < translated["return"]["mean"] < translated["return"]["high"]
     assert report()["verdict"] == "transferred"
     assert report()["predicted_return"] == pytest.approx(translated["return"]["mean"], abs=1.5)
-    assert report()["predicted_return"] >= report()["evidence"]["predicted_direct_return"]
+    assert report()["evidence"]["chosen_return"] >= report()["evidence"]["direct_return"]
+    assert report()["evidence"]["held_out"]
     assert "cannot render" in report()["video_note"]
 
 
@@ -164,7 +165,11 @@ def test_a_stage_run_too_early_says_what_to_run(finished, ferry):
     [
         (("steps = 4000", 'learner = "ppo"'), (), "Choose from: td3"),
         (("steps = 4000", 'policy = "nowhere"'), (), "nothing at"),
-        ((TARGET, '[target]\nenv = "Hopper-v5"'), (), "11 readings and 3 actions in the target"),
+        ((TARGET, '[target]\nenv = "Hopper-v5"'), ("--method", "direct"), "needs a counterpart"),
+        (("", ""), ("--method", "ddc"), "Did you mean 'dcc'?"),
+        (("", ""), ("--method", "toys:absent"), "Cannot find the method"),
+        (("", ""), ("--method", "randomized"), "needs a source with a MuJoCo model"),
+        (("[evaluate]", "correspondence.readings.knee = 'hip'\n[evaluate]"), (), "Unknown target reading 'knee'"),
         (("", ""), ("--camera", "top"), "Unknown camera 'top'"),
         (("", ""), ("--target-transitions", 1000), "budget"),
         (("", ""), ("--episodes", 1), "episodes"),
@@ -235,11 +240,12 @@ def test_an_evaluation_that_repeats_one_start_says_so(finished, ferry):
     assert "only 1 distinct first observation" in ferry("run", *RUN)
 
 
-def test_readings_that_mean_something_else_are_not_called_transferred(finished, ferry):
+def test_readings_that_are_noise_are_called_failed(finished, ferry):
     write_task(finished, (TARGET, '[target]\nenv = "toys:NoisyReadings"'))
     ferry("run", *RUN)
-    assert report()["predicted_score"] > 0.75
-    assert report()["verdict"] != "transferred"
+    assert report()["evidence"]["predicted_return"] > report()["results"]["source"]["return"]["mean"]
+    assert report()["verdict"] == "failed"
+    assert "moved none of the target's readings" in report()["reason"]
 
 
 def test_a_time_limit_that_only_a_good_policy_reaches_sets_the_prediction(finished, ferry):

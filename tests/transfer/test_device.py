@@ -1,36 +1,43 @@
 """The meta device refuses to mix with CPU tensors as CUDA does, so it finds strays on a machine without a GPU."""
 
 import torch
-from support import random_data, recipe
+import torch.fx.experimental._config
+from support import corresponding, random_data, recipe
 
 from ferry.data.replay import Replay, Rows
 from ferry.learners.actor_critic import actor_loss, critic_loss
 from ferry.models.critic import Critic
-from ferry.models.dynamics import Dynamics, InverseDynamics, RewardModel
 from ferry.models.links import Actor, Chain
 from ferry.models.policy import Policy
-from ferry.transfer.direct import translated_policy
+from ferry.transfer import matching
+from ferry.transfer.calibration import Calibration
+from ferry.transfer.direct import direct_policy
 from ferry.transfer.imagination import imagine
-from ferry.transfer.matching import action_cycle_loss, direct_translators
+from ferry.transfer.matching import action_cycle_loss
 from ferry.transfer.source_models import SourceModels
 
 META = torch.device("meta")
 
 
-def test_every_loss_stays_on_its_device():
+def test_every_loss_stays_on_its_device(monkeypatch):
+    # Picking rows by a mask needs values, which the meta device lacks.
+    monkeypatch.setattr(torch.fx.experimental._config, "meta_nonzero_assume_all_nonzero", True)
     data = random_data(recipe("toys:Point"))
     rows, spaces = Rows.of(data, META), data.spaces
-    dynamics, inverse, reward = (model(rows).to(META) for model in (Dynamics, InverseDynamics, RewardModel))
-    translators = direct_translators(spaces, spaces, SourceModels(rows, dynamics, inverse, reward, 1, 1))
+    models, found = SourceModels(rows, rows), corresponding(recipe("toys:Point"), recipe("toys:Point"))
+    translators, inverse, reward = matching.corresponding(found, models), models.inverse, models.reward
+    dynamics = models.dynamics.adapted(rows, models.read_actions(rows))
     source, critic = Policy(Chain([Actor(2, 2, 4)]).to(META), spaces, {"discount": 0.9}), Critic(2, 2, 4).to(META)
     critic.calibrate(rows.rewards)
-    actor = translated_policy(source, translators.to_target, spaces).chain
-    batch = Replay.holding(imagine(actor, dynamics, reward, rows.draw(4).observations), 4).sample(
+    actor = direct_policy(source, found).chain
+    critic = critic.adapted(rows.observations, translators.to_source.linear)
+    batch = Replay.holding(imagine(actor, dynamics, reward, rows.draw(4).observations, 5), 4).sample(
         8, 0.9, return_steps=3
     )
     losses = [
         *(model.loss(rows) for model in (dynamics, inverse, reward)),
         action_cycle_loss(translators, rows.observations, rows.actions),
+        Calibration(found, rows.observations, models)(rows.observations),
         critic_loss(critic, critic, actor, batch),
         actor_loss(actor, critic, batch.observations, 0.01, None),
     ]

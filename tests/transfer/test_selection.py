@@ -3,8 +3,8 @@ from dataclasses import dataclass
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ferry.transfer.selection import choose, predicted_return, shortlist
-from ferry.transfer.trials import Candidate
+from ferry.transfer.selection import choose, clean_return, shortlist
+from ferry.transfer.trials import CHOOSING, EXPLORING, Candidate, Trial
 
 
 @dataclass
@@ -18,13 +18,17 @@ class Script:
     def test(self, candidate, steps):
         if self.remaining >= self.test_cost:
             self.remaining -= self.test_cost
-            candidate.clean_returns.append(self.returns[candidate.name].pop(0))
+            candidate.trials.append(Trial(CHOOSING, None, True, 0, self.returns[candidate.name].pop(0)))
+
+
+def tried(name, purpose, value):
+    return Candidate(name, None, [Trial(purpose, None, True, 0, value)])
 
 
 def test_one_lucky_episode_does_not_win():
     script = Script({"lucky": [3500, 900, 900], "steady": [3000] * 6}, remaining=600)
-    learned = [Candidate("lucky", None, [3400]), Candidate("steady", None, [2800])]
-    assert choose(Candidate("direct", None, [], [2000]), learned, script, script).name == "steady"
+    learned = [tried("lucky", EXPLORING, 3400), tried("steady", EXPLORING, 2800)]
+    assert choose(tried("direct", CHOOSING, 2000), learned, script, script).name == "steady"
 
 
 def test_the_shortlist_trusts_neither_a_short_round_nor_the_model_alone():
@@ -35,7 +39,7 @@ def test_the_shortlist_trusts_neither_a_short_round_nor_the_model_alone():
         "fair": (2700, 2700),
         "slow": (2000, 2000),
     }
-    learned = [Candidate(name, None, [real]) for name, (real, _) in figures.items()]
+    learned = [tried(name, EXPLORING, real) for name, (real, _) in figures.items()]
     finalists = shortlist(learned, lambda candidate: figures[candidate.name][1])
     assert [candidate.name for candidate in finalists] == ["steady", "fair", "sprinter"]
 
@@ -43,6 +47,6 @@ def test_the_shortlist_trusts_neither_a_short_round_nor_the_model_alone():
 @given(st.lists(st.lists(st.integers(-100, 100), min_size=9, max_size=9), min_size=1, max_size=6), st.integers(0, 800))
 def test_the_winner_is_never_predicted_below_direct(returns, budget):
     script = Script({str(index): values[1:] for index, values in enumerate(returns)}, budget)
-    direct = Candidate("0", None, [], returns[0][:1])
-    learned = [Candidate(str(index), None, returns[index][:1]) for index in range(1, len(returns))]
-    assert predicted_return(choose(direct, learned, script, script)) >= predicted_return(direct)
+    direct = tried("0", CHOOSING, returns[0][0])
+    learned = [tried(str(index), EXPLORING, returns[index][0]) for index in range(1, len(returns))]
+    assert clean_return(choose(direct, learned, script, script)) >= clean_return(direct)

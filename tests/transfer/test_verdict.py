@@ -5,7 +5,7 @@ import pytest
 from ferry.transfer.verdict import Evidence, Scale, judge
 
 SCALE = Scale(random_return=-1200, source_return=-200, episode_steps=200)
-GOOD = Evidence(-250, -900, episode_steps=200, reward_fit=0.99, cycle_fit=0.9, whole_episodes=True)
+GOOD = Evidence(-250, 3, True, True, 200, -250, -900, reward_fit=0.99, cycle_fit=0.9, responds=True, doubts=[])
 
 
 @pytest.mark.parametrize(
@@ -17,8 +17,11 @@ GOOD = Evidence(-250, -900, episode_steps=200, reward_fit=0.99, cycle_fit=0.9, w
         ({"predicted_return": -901}, "failed"),
         ({"predicted_return": -800, "episode_steps": 400}, "transferred"),
         ({"reward_fit": 0.1}, "partial"),
-        ({"cycle_fit": 0.0}, "partial"),
-        ({"cycle_fit": 0.0, "predicted_return": -800}, "failed"),
+        ({"cycle_fit": 0.5}, "partial"),
+        ({"cycle_fit": 0.1}, "failed"),
+        ({"responds": False}, "failed"),
+        ({"doubts": ["The goal is unknown."]}, "partial"),
+        ({"cycle_fit": 0.5, "predicted_return": -800}, "failed"),
         ({"whole_episodes": False}, "partial"),
     ],
 )

@@ -4,19 +4,21 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from support import recipe
 
+ARMS = ("Sawyer", "Panda")
 PUSH, REACH = "ferry/SawyerPush-v0", "ferry/SawyerReach-v0"
 
 
-def test_the_stretched_arm_reaches_its_published_flange_position():
-    arm = recipe(REACH).make().unwrapped
+@pytest.mark.parametrize(("name", "flange"), [("Sawyer", [1.015, 0.1603, 0.317]), ("Panda", [0.088, 0, 0.926])])
+def test_the_stretched_arm_reaches_its_published_flange_position(name, flange):
+    arm = recipe(f"ferry/{name}Reach-v0").make().unwrapped
     arm.data.qpos[:] = 0
     mujoco.mj_kinematics(arm.model, arm.data)
     assert arm.model.njnt == 7
-    np.testing.assert_allclose(arm.data.site("flange").xpos, [1.015, 0.1603, 0.317], atol=1e-4)
+    np.testing.assert_allclose(arm.data.site("flange").xpos, flange, atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
-@pytest.mark.parametrize("name", [PUSH, REACH])
+@pytest.mark.parametrize("name", [f"ferry/{arm}{task}-v0" for arm in ARMS for task in ("Push", "Reach", "JointReach")])
 def test_gymnasium_accepts_it(name):
     env = recipe(name).make().unwrapped
     check_env(env, skip_render_check=True)
@@ -57,10 +59,21 @@ def test_success_does_not_end_an_episode():
     assert [terminated or truncated for _, _, terminated, truncated, _ in steps] == [False] * 69 + [True]
 
 
-def test_every_reach_goal_can_be_reached():
-    env = recipe(REACH).make()
+@pytest.mark.parametrize("arm", ARMS)
+def test_every_reach_goal_can_be_reached(arm):
+    env = recipe(f"ferry/{arm}Reach-v0").make()
     for seed in range(20):
         observation, _ = env.reset(seed=seed)
         for _ in range(12):
             observation, *_, info = env.step(20 * observation[6:])
         assert info["is_success"]
+
+
+@pytest.mark.parametrize("arm", ARMS)
+def test_joints_turn_at_the_commanded_speed_and_the_hand_is_not_read(arm):
+    env = recipe(f"ferry/{arm}JointReach-v0").make()
+    env.reset(seed=0)
+    action = np.array([1, -0.5, 0.3, 0, -1, 0.2, 0.7])
+    observation = [env.step(action)[0] for _ in range(2)][-1]
+    np.testing.assert_allclose(observation[7:14], 0.6 * action, atol=0.04)
+    assert not any("hand" in name for name in env.unwrapped.observation_names)

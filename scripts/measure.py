@@ -1,0 +1,138 @@
+"""Run tasks through the command line, and keep a row for each run in results/transfer.csv."""
+
+import csv
+import io
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+import tyro
+from filelock import FileLock
+
+from ferry.base.files import read_json, remove, write_text
+from ferry.pipeline.catalogue import built_in_tasks
+from ferry.pipeline.run_folder import STAGE_NAMES
+from ferry.transfer.settings import Part
+
+RAW = Path("results/transfer.csv")
+STUDIED = ("cheetah-armature", "cheetah-three-legs")
+RIVALS = ("randomized", "finetune", "scratch")
+SMALLER_BUDGETS = (5000, 10_000)
+PAPERS_BUDGET = 57_000
+"""50,000 steps for DCC, after the share that predicts its return."""
+# Each rival gets the first target rows that suit it: DCC's are random, and rows without reward are no use to TD3.
+COLLECTING = {
+    "dcc": ["--policy", "random"],
+    "finetune": ["--target-transitions", "200"],
+    "scratch": ["--target-transitions", "2"],
+}
+
+Suite = Literal["benchmark", "dcc", "rivals", "budgets", "parts", "unseen", "hopeless"]
+Row = dict[str, Any]
+
+
+class Job(NamedTuple):
+    suite: str
+    task: str
+    method: str = "ferry"
+    without: str = ""
+    budget: str = ""
+    """Empty for the task's own."""
+    seed: str = "0"
+
+
+def own_tasks(suite: str) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((Path(__file__).parent / suite).glob("*.toml"))}
+
+
+JOBS = [
+    *(Job("benchmark", task, seed=seed) for task in built_in_tasks() for seed in "012"),
+    *(Job("dcc", task, "dcc") for task in built_in_tasks()),
+    *(Job("rivals", task, method) for task in STUDIED for method in RIVALS),
+    *(Job("rivals", task, "dcc", budget=str(PAPERS_BUDGET)) for task in STUDIED),
+    *(Job("budgets", task, budget=str(budget)) for task in STUDIED for budget in SMALLER_BUDGETS),
+    *(Job("parts", task, without=part) for task in STUDIED for part in get_args(Part)),
+    *(Job(suite, task) for suite in ("unseen", "hopeless") for task in own_tasks(suite)),
+]
+
+
+def main(
+    suites: tuple[Suite, ...] = get_args(Suite),
+    tasks: tuple[str, ...] = (),
+    seeds: tuple[str, ...] = (),
+    workers: int = 2,
+    again: bool = False,
+) -> None:
+    """Make the runs that the file lacks.
+
+    Args:
+        suites: The groups of runs to make.
+        tasks: Only these tasks.
+        seeds: Only these seeds.
+        workers: Runs at a time; each takes one core.
+        again: Also repeat the runs that the file has.
+    """
+    done = {} if again else read_rows()
+    jobs = [job for job in JOBS if job.suite in suites and job not in done]
+    jobs = [job for job in jobs if job.task in (tasks or [job.task]) and job.seed in (seeds or [job.seed])]
+    with ThreadPoolExecutor(workers) as pool:
+        list(pool.map(lambda job: keep(job, measure(job)), jobs))
+
+
+def read_rows() -> dict[Job, Row]:
+    stored = csv.DictReader(RAW.read_text().splitlines()) if RAW.exists() else []
+    return {Job(*(row[field] for field in Job._fields)): row for row in stored}
+
+
+def keep(job: Job, row: Row) -> None:
+    print(row, file=sys.stderr)
+    with FileLock("runs/table/.lock"):
+        rows, text = read_rows() | {job: row}, io.StringIO()
+        writer = csv.DictWriter(text, row, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows[each] for each in JOBS if each in rows)
+        write_text(RAW, text.getvalue())
+
+
+def measure(job: Job) -> Row:
+    folder = Path("runs/table", "-".join(filter(None, job)))
+    remove(folder)  # A skipped stage would give a false time. Sources and their models still come from the cache.
+    text = (built_in_tasks() | own_tasks(job.suite))[job.task].read_text()
+    text = text.replace("[target]\n", f"[target]\nsteps = {job.budget}\n") if job.budget else text
+    task = folder / f"{job.task}.toml"
+    write_text(task, text + (f'\n[translate]\nwithout = ["{job.without}"]\n' if job.without else ""))
+    options = {"collect-data": COLLECTING.get(job.method, []), "evaluate": ["--videos", "0"]}
+    common = [str(task), "--seed", job.seed, "--method", job.method, "--out", str(folder)]
+    costs = {stage: run_command([stage, *common, *options.get(stage, [])]) for stage in STAGE_NAMES}
+    report, row = read_json(folder / "report.json"), job._asdict()
+    for name, result in report["results"].items():
+        row[f"{name}_return"] = round(result["return"]["mean"], 1) if result else ""
+        row[f"{name}_success"] = result["success"]["mean"] if result and result["success"] else ""
+    return row | {
+        "predicted_return": round(report["predicted_return"], 1),
+        "verdict": report["verdict"],
+        "chosen": report["chosen"],
+        "target_steps": report["target_steps"],
+        "translate_seconds": costs["translate"][0],
+        "translate_mebibytes": costs["translate"][1],
+    }
+
+
+def run_command(arguments: list[str]) -> tuple[int, int]:
+    """Return the command's wall time in seconds and its peak memory in MiB."""
+    command, start = [sys.executable, "-m", "ferry", *arguments], time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        assert process.stdout is not None
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(command)} failed:\n{printed[-2000:]}")
+    return round(time.perf_counter() - start), usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,200 @@
+"""Rewrite the tables in docs/results.md and the README, and the plot, from results/transfer.csv."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from matplotlib.figure import Figure
+from measure import STUDIED, Row, read_rows
+
+from ferry.base.files import write_text
+from ferry.report.statistics import mean_interval
+from ferry.report.summary import number
+
+PAGES = (Path("docs/results.md"), Path("README.md"))
+PLOT = Path("docs/steps.png")
+CLOSE_TO_SOURCE = 0.9
+LARGEST_ERROR = 0.15
+NOT_RUN = "not run"
+
+ROWS = list(read_rows().values())
+
+
+def select(**wanted: str) -> list[Row]:
+    return [row for row in ROWS if all(row[key] == value for key, value in wanted.items())]
+
+
+def figures(rows: list[Row], policy: str) -> list[float]:
+    """Return success rates where the task has them, and returns otherwise."""
+    key = f"{policy}_success" if rows[0]["source_success"] else f"{policy}_return"
+    return [float(row[key]) for row in rows if row[key]]
+
+
+def shown(rows: list[Row], value: float) -> str:
+    return f"{min(max(value, 0), 1):.0%}" if rows[0]["source_success"] else number(value)
+
+
+def mean(rows: list[Row], policy: str = "translated") -> str:
+    if not rows:
+        return NOT_RUN
+    return shown(rows, fmean(values)) if (values := figures(rows, policy)) else "cannot run"
+
+
+def share(rows: list[Row], policy: str = "translated") -> float:
+    return fmean(figures(rows, policy) or [0]) / fmean(figures(rows, "source"))
+
+
+def with_interval(rows: list[Row]) -> str:
+    if len(rows) < 2:
+        return mean(rows)
+    interval = mean_interval(np.array(figures(rows, "translated")))
+    return f"**{mean(rows)}** ({shown(rows, interval['low'])} to {shown(rows, interval['high'])})"
+
+
+def largest(rows: list[Row], key: str) -> str:
+    return f"{max(int(row[key]) for row in rows):,}"
+
+
+def error(row: Row) -> float:
+    return (float(row["predicted_return"]) - float(row["translated_return"])) / abs(float(row["source_return"]))
+
+
+def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *lines])
+
+
+def benchmark_tasks() -> dict[str, list[Row]]:
+    return {row["task"]: select(suite="benchmark", task=row["task"]) for row in select(suite="benchmark")}
+
+
+def label(task: str, rows: list[Row]) -> str:
+    return (
+        f"`{task}`" + " (success)" * bool(rows[0]["source_success"]) + " †" * (share(rows, "direct") >= CLOSE_TO_SOURCE)
+    )
+
+
+def headline() -> str:
+    return table(
+        ["Task", "Source", "Direct", "DCC", "ferry", "Share of source"],
+        (
+            [
+                label(task, rows),
+                mean(rows, "source"),
+                mean(rows, "direct"),
+                mean(select(suite="dcc", task=task)),
+                mean(rows),
+                f"{share(rows):.0%}",
+            ]
+            for task, rows in benchmark_tasks().items()
+        ),
+    )
+
+
+def benchmark() -> str:
+    return table(
+        ["Task", "Source", "Direct", "`dcc`", "ferry", "By seed", "Share", "Steps", "Seconds", "MiB"],
+        (
+            [
+                label(task, rows),
+                mean(rows, "source"),
+                mean(rows, "direct"),
+                mean(select(suite="dcc", task=task)),
+                with_interval(rows),
+                "; ".join(mean([row]) for row in rows),
+                f"{share(rows):.0%}",
+                *(largest(rows, key) for key in ("target_steps", "translate_seconds", "translate_mebibytes")),
+            ]
+            for task, rows in benchmark_tasks().items()
+        ),
+    )
+
+
+def studied(header: str, variants: dict[str, dict[str, str]]) -> str:
+    whole = {"suite": "benchmark", "seed": "0"}
+    lines = [
+        ["the source policy, in the source", *(mean(select(task=task, **whole), "source") for task in STUDIED)],
+        ["`direct`", *(mean(select(task=task, **whole), "direct") for task in STUDIED)],
+        *(
+            [name, *(mean(select(task=task, **keys)) for task in STUDIED)]
+            for name, keys in ({"ferry": whole} | variants).items()
+        ),
+    ]
+    return table([header, *(f"`{task}`" for task in STUDIED)], lines)
+
+
+def rivals() -> str:
+    return studied(
+        "Method",
+        {
+            "`dcc`": {"suite": "dcc"},
+            "`dcc`, 50,000 steps": {"suite": "rivals", "method": "dcc"},
+            "`randomized`": {"method": "randomized"},
+            "`finetune` (sees target reward)": {"method": "finetune"},
+            "`scratch` (sees target reward)": {"method": "scratch"},
+        },
+    )
+
+
+def parts() -> str:
+    return studied(
+        "Variant", {f"without `{row['without']}`": {"without": row["without"]} for row in select(suite="parts")}
+    )
+
+
+def verdicts() -> str:
+    lines = (
+        [
+            f"`{row['task']}`",
+            *(mean([row], policy) for policy in ("source", "direct", "translated")),
+            f"{error(row):+.0%}",
+            f"`{row['verdict']}`",
+        ]
+        for row in select(suite="unseen") + select(suite="hopeless")
+    )
+    return table(["Target", "Source", "Direct", "ferry", "Prediction's error", "Verdict"], lines)
+
+
+def calibration() -> str:
+    rows = select(suite="benchmark") + select(suite="unseen")
+    close, poor = [row for row in rows if abs(error(row)) < LARGEST_ERROR], [row for row in rows if share([row]) < 0.5]
+    flattered = sum(row["verdict"] == "transferred" for row in poor)
+    return (
+        f"The prediction was within {LARGEST_ERROR:.0%} of the source's return on {len(close)} of {len(rows)} runs "
+        f"({len(close) / len(rows):.0%}).\n"
+        f"Of the {len(poor)} runs under half of source, {flattered} were called `transferred`."
+    )
+
+
+def plot() -> None:
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    for axes, task in zip(figure.subplots(1, len(STUDIED), sharey=True), STUDIED, strict=True):
+        rows = select(task=task, seed="0", without="")
+        for method in dict.fromkeys(row["method"] for row in rows):
+            points = sorted(
+                (int(row["target_steps"]), float(row["translated_return"])) for row in rows if row["method"] == method
+            )
+            axes.plot(*zip(*points, strict=True), "o-", label=method)
+        for policy, style in (("source", "--"), ("direct", ":")) if rows else ():
+            axes.axhline(figures(rows, policy)[0], color="grey", linestyle=style, label=policy)
+        axes.set(title=task, xlabel="target steps", ylabel="return", xlim=0)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig(PLOT, dpi=110)
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    each.__name__: each for each in (headline, benchmark, rivals, parts, verdicts, calibration)
+}
+
+if __name__ == "__main__":
+    for page in PAGES:
+        marked = r"(<!-- (\w+) -->\n).*?(<!-- end -->)"
+        text = re.sub(
+            marked,
+            lambda found: f"{found[1]}{TABLES[found[2]]()}\n{found[3]}",
+            page.read_text("utf-8"),
+            flags=re.DOTALL,
+        )
+        write_text(page, text)
+    plot()
