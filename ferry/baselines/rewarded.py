@@ -8,13 +8,12 @@ from ferry.domains.domain import Domain, Recipe
 from ferry.learners.settings import LearnerSettings
 from ferry.learners.td3 import UPDATES_PER_BURST, td3
 from ferry.learners.training import Checkpoint
-from ferry.models.links import Actor, Chain, StateTranslator
+from ferry.models.links import Chain, StateTranslator
 from ferry.models.policy import Policy
 from ferry.transfer import matching
 from ferry.transfer.merging import merge
 from ferry.transfer.problem import Problem
 from ferry.transfer.rivals import Proposal
-from ferry.transfer.source_models import fit_critic
 from ferry.transfer.state_cycle import translated_rows
 from ferry.transfer.state_map import linear_translator, with_extra_columns
 
@@ -55,9 +54,8 @@ def finetune(target: Recipe, settings: LearnerSettings, problem: Problem) -> Pro
     reader = linear_translator(with_extra_columns(known, problem.first), problem.target.spaces).to(models.device)
     with torch.no_grad():
         states = translated_rows(reader.translate, Rows.of(problem.first, models.device)).observations
-    (actor,), (to_target, to_source) = source.policy.chain.links, matching.corresponding(known, models)
-    assert isinstance(actor, Actor)
-    critic = (source.critic or fit_critic(source.policy, models.rows, problem.effort)).adapted(states, to_source.linear)
+    actor, (to_target, to_source) = source.policy.chain.actor, matching.corresponding(known, models)
+    critic = problem.critic.adapted(states, to_source.linear)
     start = Checkpoint(
         0, Policy(Chain([merge(actor, to_target, states, problem.effort)]), problem.target.spaces), critic
     )

@@ -31,8 +31,11 @@ class Actor(Link):
         self.standardise = Standardiser(observation_size)
         self.network = Mlp([observation_size, width, width, action_size])
 
+    def features(self, states: Tensor) -> Tensor:
+        return self.network.features(self.standardise(states[:, : self.sizes["observation_size"]]))
+
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
-        drive = self.network(self.standardise(signal[:, : self.sizes["observation_size"]]))
+        drive = self.network.layers[-1](self.features(signal))
         return drive.tanh(), drive
 
 
@@ -167,6 +170,10 @@ class Chain(nn.Module):
     @property
     def state_translator(self) -> StateTranslator | None:
         return self.links[0] if isinstance(self.links[0], StateTranslator) else None
+
+    @property
+    def actor(self) -> Actor:
+        return next(link for link in self.links if isinstance(link, Actor))
 
     def rest(self) -> "Chain":
         """Return the links after G, which read translated states."""

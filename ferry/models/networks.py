@@ -64,10 +64,14 @@ class Mlp(nn.Module):
         for index, layer in enumerate(self.layers):
             self.add_module(str(index), layer)
 
-    def forward(self, values: Tensor) -> Tensor:
+    def features(self, values: Tensor) -> Tensor:
+        """Return the last layer's inputs."""
         for layer in self.layers[:-1]:
             values = self.activation(layer(values))
-        return self.layers[-1](values)
+        return values
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.layers[-1](self.features(values))
 
     def start_at_zero(self) -> None:
         """Make the output zero for every input, as a residual should start."""

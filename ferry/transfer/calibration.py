@@ -109,7 +109,7 @@ def calibrate(start: Correspondence, probe: Rows, cycle: Cycle) -> Fitted:
 
 
 def _held_to_starts(match: Match, our_starts: np.ndarray, their_starts: np.ndarray, misfit: float) -> Match:
-    """Other physics can bend a gain far, and has no say in how episodes start: where they disagree, trust the starts."""
+    """Other physics can bend a gain far, and has no say in how episodes start. So trust the starts."""
     ours, theirs = our_starts[:, match.source], their_starts[:, match.target]
     if len(theirs) < 8 or not (ours.std() and theirs.std()):
         return match

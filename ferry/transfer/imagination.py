@@ -1,7 +1,7 @@
 """Rollouts of a policy through the learned models."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -17,6 +17,38 @@ STATE_NOISE = 0.1
 """In deviations of a step's change. A policy trained on an exact model learns to balance on its errors."""
 EPISODE_STATE_NOISE = 0.03
 LONGEST_EPISODE = 1000
+MARGIN = 0.15
+"""How far past the data a rollout may go, as a share of each column's range."""
+
+
+@dataclass(frozen=True)
+class World:
+    """The models, held within the states and rewards that data has shown. Far outside, they could promise anything."""
+
+    dynamics: Dynamics
+    reward: RewardModel
+    states: tuple[Tensor, Tensor]
+    rewards: tuple[Tensor, Tensor]
+    poor_reward: Tensor
+    """What an episode is taken to earn at each step once it has left them."""
+
+    @classmethod
+    def around(cls, dynamics: Dynamics, reward: RewardModel, rows: Rows, *more_states: Tensor) -> "World":
+        def widened(values: Tensor) -> tuple[Tensor, Tensor]:
+            low, high = values.aminmax(dim=0)
+            margin = MARGIN * (high - low) + 1e-3
+            return low - margin, high + margin
+
+        states = torch.cat([rows.observations, rows.next_observations, *more_states])
+        return cls(dynamics, reward, widened(states), widened(rows.rewards), rows.rewards.quantile(0.1))
+
+    def step(self, states: Tensor, actions: Tensor, noise: float) -> tuple[Rows, Tensor]:
+        """Return the step, and a (batch,) mask of the rows that had to be held."""
+        reached = self.dynamics.next_states(states, actions, noise)
+        next_states = reached.clamp(*self.states)
+        rewards, terminated = self.reward(states, actions, next_states)
+        rows = Rows(states, actions, next_states, rewards.clamp(*self.rewards), terminated, terminated)
+        return rows, (reached != next_states).any(dim=1)
 
 
 def rollout_steps(discount: float) -> int:
@@ -25,30 +57,35 @@ def rollout_steps(discount: float) -> int:
 
 
 @torch.no_grad()
-def imagine(actor: Chain, dynamics: Dynamics, reward: RewardModel, starts: Tensor, steps: int) -> Rows:
-    """Return `steps` steps from `starts`, (count, state_size), a step at a time. One that terminates starts over."""
-    return Rows.join(list(islice(_roll(actor, dynamics, reward, starts, ACTION_NOISE, STATE_NOISE), steps)))
+def imagine(actor: Chain, world: World, starts: Tensor, steps: int) -> Rows:
+    """Return `steps` steps from `starts`, (count, state_size), a step at a time. One that ends starts over."""
+    states, taken = starts, []
+    for _ in range(steps):
+        actions, _ = actor(states)
+        step, is_held = world.step(
+            states, (actions + ACTION_NOISE * torch.randn_like(actions)).clamp(-1, 1), STATE_NOISE
+        )
+        taken.append(step._replace(ended=torch.maximum(step.terminated, is_held)))
+        states = torch.where(taken[-1].ended[:, None] > 0, starts, step.next_observations)
+    return Rows.join(taken)
 
 
 @torch.no_grad()
-def imagined_return(actor: Chain, dynamics: Dynamics, reward: RewardModel, starts: Tensor, episode_steps: int) -> float:
+def imagined_return(actor: Chain, world: World, starts: Tensor, episode_steps: int) -> float:
     """Return the mean return of whole episodes in the model. It shows late falls that a short real episode misses."""
     horizon = min(episode_steps, LONGEST_EPISODE)
-    total, running = starts.new_zeros(len(starts)), starts.new_ones(len(starts))
-    for step in islice(_roll(actor, dynamics, reward, starts, 0, EPISODE_STATE_NOISE), horizon):
-        total += running * step.rewards
-        running *= 1 - step.terminated
-    return float(total.mean()) * episode_steps / horizon
+    returns = episode_returns(lambda states: actor(states)[0], world, starts, horizon, EPISODE_STATE_NOISE)
+    return float(returns.mean()) * episode_steps / horizon
 
 
-def _roll(
-    actor: Chain, dynamics: Dynamics, reward: RewardModel, starts: Tensor, action_noise: float, state_noise: float
-) -> Iterator[Rows]:
-    states = starts
-    while True:
-        actions, _ = actor(states)
-        actions = (actions + action_noise * torch.randn_like(actions)).clamp(-1, 1)
-        next_states = dynamics.next_states(states, actions, state_noise)
-        rewards, terminated = reward(states, actions, next_states)
-        yield Rows(states, actions, next_states, rewards, terminated, terminated)
-        states = torch.where(terminated[:, None] > 0, starts, next_states)
+def episode_returns(act: Callable[[Tensor], Tensor], world: World, starts: Tensor, steps: int, noise: float) -> Tensor:
+    """Return (count,) returns over `steps` steps from `starts`, with state `noise`."""
+    states, total, running = starts, starts.new_zeros(len(starts)), starts.new_ones(len(starts))
+    is_lost = running < 0
+    for _ in range(steps):
+        step, is_held = world.step(states, act(states), noise)
+        is_lost |= is_held & (step.terminated == 0)
+        total += running * torch.where(is_lost, world.poor_reward, step.rewards)
+        running *= 1 - step.terminated * ~is_lost
+        states = step.next_observations
+    return total

@@ -10,13 +10,12 @@ from ferry.data.transitions import Transitions, concatenate
 from ferry.transfer import matching, refinement, unmixing
 from ferry.transfer.direct import direct_policy, translated_policy
 from ferry.transfer.effort import Effort
-from ferry.transfer.imagination import imagined_return
+from ferry.transfer.imagination import World, imagined_return
 from ferry.transfer.outcome import Outcome, conclude
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading, find_reading
 from ferry.transfer.selection import choose, clean_return, shortlist, standing
 from ferry.transfer.settings import TranslateSettings
-from ferry.transfer.source_models import fit_critic
 from ferry.transfer.state_cycle import Cycle
 from ferry.transfer.trials import Candidate, Trials
 
@@ -119,9 +118,8 @@ class _Learning:
         if not self._refinement or candidate.policy.chain.state_translator is not self.reading.translator:
             return standing(candidate)
         starts, steps = self._trials.first_states(IMAGINED_EPISODES), self._problem.target.episode_steps
-        return imagined_return(
-            candidate.policy.chain.rest(), self._refinement.dynamics, self._models.reward, starts, steps
-        )
+        world = World.around(self._refinement.dynamics, self._models.reward, self._trials.rows())
+        return imagined_return(candidate.policy.chain.rest(), world, starts, steps)
 
     def _propose(self, readings: int, matchings: int, refinings: int) -> Iterator[Candidate]:
         problem, trials = self._problem, self._trials
@@ -136,20 +134,33 @@ class _Learning:
             translators = matching.match_effects(translators, Rows.join([probe, *more]), self._models, problem.effort)
             yield self.mapped(f"matched {number + 1}", translators)
         if refinings:
-            leader = max(self._starts, key=standing)
-            source, start, rows = problem.source, self._starts[leader], self._useful_rows(leader)
-            critic = source.critic or fit_critic(source.policy, self._models.rows, problem.effort)
-            self._refinement = refinement.Refinement(problem, self.reading.translator, start, critic, rows())
-            for number, pace in enumerate(np.linspace(1, FINAL_PACE, refinings)):
-                yield Candidate(f"refined {number + 1}", self._refinement.improve(rows(), float(pace)))
+            yield from self._refine(refinings)
 
-    def _useful_rows(self, leader: Candidate) -> Callable[[], Rows]:
+    def _refine(self, count: int) -> Iterator[Candidate]:
+        """Yield a candidate a round. After two rounds that collapse, go back to the best, at a slower pace."""
+        leader, probe = max(self._starts, key=standing), self._trials.rows(self.reading.probe)
+        rows = self._useful_rows(leader, probe)
+        self._refinement = refinement.Refinement(self._problem, self.reading.translator, self._starts[leader], rows())
+        lengths = self._problem.target.episode_steps, probe.size / float(probe.ended.sum())
+        random = min(float(probe.rewards.mean()) * length for length in lengths)
+        best, collapses, caution = leader, 0, 1.0
+        for number, pace in enumerate(np.linspace(1, FINAL_PACE, count)):
+            if collapses == 2:
+                self._refinement.start_from(None if best is leader else best.policy, rows())
+                collapses, caution = 0, caution / 2
+            candidate = Candidate(f"refined {number + 1}", self._refinement.improve(rows(), caution * float(pace)))
+            yield candidate
+            if candidate.trials:
+                has_collapsed = standing(candidate) < random + USEFUL_SHARE * (standing(best) - random)
+                best, collapses = max(best, candidate, key=standing), (collapses + 1) * has_collapsed
+
+    def _useful_rows(self, leader: Candidate, probe: Rows) -> Callable[[], Rows]:
         """Return a getter of all target rows, but those of policies that did little better than random actions.
 
         Their thrashing, often on the robot's back, would take up most of the model and of its rollouts.
         """
         view, trials = self._problem.target, self._trials
-        random = float(trials.rows(self.reading.probe).rewards.mean())
+        random = float(probe.rewards.mean())
 
         def pace(data: Transitions) -> float:
             return float(trials.rows(data).rewards.mean())

@@ -14,7 +14,7 @@ from ferry.models.policy import Policy
 from ferry.transfer.correspondence import Correspondence
 from ferry.transfer.effort import Effort
 from ferry.transfer.settings import TranslateSettings
-from ferry.transfer.source_models import SourceModels
+from ferry.transfer.source_models import SourceModels, fit_critic
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Problem:
     @cached_property
     def generator(self) -> np.random.Generator:
         return stream(self.seed, "target noise")
+
+    @cached_property
+    def critic(self) -> Critic:
+        """The source policy's; one is learned if it came without."""
+        return self.source.critic or fit_critic(self.source.policy, self.source.models.rows, self.effort)
 
     def target_data(self) -> Transitions:
         """Return every target transition so far."""

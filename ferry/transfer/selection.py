@@ -21,13 +21,13 @@ def clean_return(candidate: Candidate) -> float:
 
 
 def shortlist(learned: list[Candidate], imagined: Callable[[Candidate], float]) -> list[Candidate]:
-    """Return those that look good both in their rounds and over whole `imagined` episodes, and the best in its round.
+    """Return the last, and those that look best both in their rounds and over whole `imagined` episodes.
 
-    A round is too short to show a late fall, and a model may be wrong, so neither is trusted alone.
+    A round is too short to show a late fall, and a model may be wrong, so neither is trusted alone. Rounds are also too
+    noisy to show a steady gain, so the last is always tried.
     """
     cautious = sorted(learned, key=lambda candidate: min(standing(candidate), imagined(candidate)), reverse=True)
-    ranked = [*cautious[: FINALISTS - 1], *sorted(learned, key=standing, reverse=True)]
-    return list(dict.fromkeys(ranked))[:FINALISTS]
+    return list(dict.fromkeys([*learned[-1:], *cautious]))[:FINALISTS]
 
 
 def choose(direct: Candidate | None, finalists: list[Candidate], trials: Trials, view: TargetView) -> Candidate:

@@ -12,7 +12,7 @@ from ferry.models.policy import Policy
 from ferry.transfer import matching
 from ferry.transfer.calibration import Calibration
 from ferry.transfer.direct import direct_policy
-from ferry.transfer.imagination import imagine
+from ferry.transfer.imagination import World, imagine
 from ferry.transfer.matching import action_cycle_loss
 from ferry.transfer.source_models import SourceModels
 
@@ -31,9 +31,11 @@ def test_every_loss_stays_on_its_device(monkeypatch):
     critic.calibrate(rows.rewards)
     actor = direct_policy(source, found).chain
     critic = critic.adapted(rows.observations, translators.to_source.linear)
-    batch = Replay.holding(imagine(actor, dynamics, reward, rows.draw(4).observations, 5), 4).sample(
-        8, 0.9, return_steps=3
-    )
+    bound = torch.ones((), device=META)
+    batch = Replay.holding(
+        imagine(actor, World(dynamics, reward, (-bound, bound), (-bound, bound), bound), rows.draw(4).observations, 5),
+        4,
+    ).sample(8, 0.9, return_steps=3)
     losses = [
         *(model.loss(rows) for model in (dynamics, inverse, reward)),
         action_cycle_loss(translators, rows.observations, rows.actions),

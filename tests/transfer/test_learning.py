@@ -17,11 +17,11 @@ from ferry.transfer.direct import corresponding_actions, direct_policy
 from ferry.transfer.effort import Effort
 from ferry.transfer.matching import explained_rows, first_guess, match_effects
 from ferry.transfer.merging import merge
-from ferry.transfer.refinement import Refinement, return_lost_by_ending
+from ferry.transfer.refinement import Refinement
 from ferry.transfer.settings import TranslateSettings
-from ferry.transfer.source_models import fit_critic
 from ferry.transfer.state_map import linear_translator
 from ferry.transfer.trials import Trials
+from ferry.transfer.value_learning import return_lost_by_ending
 
 SPACES = plain_spaces(low=(-2.0, -2.0), high=(2.0, 2.0))
 POINT = recipe("toys:Point")
@@ -77,12 +77,13 @@ def test_stretches_that_the_source_cannot_explain_are_left_out_of_matching(model
     assert torch.equal(Rows.join(kept).actions, torch.cat([rows.actions[:50], rows.actions[100:]]))
 
 
-def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_alone(models, start):
+@pytest.mark.parametrize(("discount", "effort"), [(0.9, 0.15), (0.999, 0.1)], ids=["by value", "by search"])
+def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_alone(models, start, discount, effort):
     actor = Actor(2, 2, 32)
     actor.network.start_at_zero()
-    idle = Policy(Chain([actor]), SPACES, {"discount": 0.9})
-    with problem(POINT, POINT, idle, models, effort=0.3) as given:
-        refinement = Refinement(given, UNCHANGED, start, fit_critic(idle, models.rows, Effort(0.05)), models.rows)
+    idle = Policy(Chain([actor]), SPACES, {"discount": discount})
+    with problem(POINT, POINT, idle, models, effort=effort) as given:
+        refinement = Refinement(given, UNCHANGED, start, models.rows)
         away = np.array([[0.8, 0.8]], np.float32)
         first, second = (refinement.improve(models.rows, pace=1).act(away) for _ in range(2))
     assert (first > -0.5).all()

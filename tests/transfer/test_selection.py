@@ -41,7 +41,7 @@ def test_the_shortlist_trusts_neither_a_short_round_nor_the_model_alone():
     }
     learned = [tried(name, EXPLORING, real) for name, (real, _) in figures.items()]
     finalists = shortlist(learned, lambda candidate: figures[candidate.name][1])
-    assert [candidate.name for candidate in finalists] == ["steady", "fair", "sprinter"]
+    assert [candidate.name for candidate in finalists] == ["slow", "steady", "fair"]
 
 
 @given(st.lists(st.lists(st.integers(-100, 100), min_size=9, max_size=9), min_size=1, max_size=6), st.integers(0, 800))

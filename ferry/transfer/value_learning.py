@@ -1,0 +1,120 @@
+"""TD3 on translated reward, fed mostly by rollouts of a target dynamics model."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from ferry.data.replay import Replay, Rows, minibatches
+from ferry.learners.actor_critic import BURST_UPDATES, ActorCritic
+from ferry.learners.settings import LearnerSettings
+from ferry.models.critic import Critic
+from ferry.models.dynamics import Dynamics
+from ferry.models.links import Actor, Chain
+from ferry.transfer import imagination
+from ferry.transfer.effort import Effort
+from ferry.transfer.imagination import World
+from ferry.transfer.problem import Problem
+
+WARM_UP_BURSTS = 8
+ROUND_BURSTS = 14
+REAL_ROWS = 24
+IMAGINED_ROWS = 104
+"""Of each batch."""
+SOURCE_START_SHARE = 0.2
+"""Rollouts that start from the source's states, so that the critic remembers falls that the target has not shown."""
+RETURNS_PER_ROLLOUT = 6
+FEWEST_RETURN_STEPS = 3
+ACTOR_RATE = 3e-4
+CRITIC_RATE = 1e-3
+AVERAGING = 0.2
+FALL_COST_SHARE = 0.5
+STRIDE = 0.2
+"""How far a typical action moves in one round, as a share of half its range."""
+
+
+class ValueLearning:
+    """`critic` and `dynamics` read the target's states and actions, and `source_states` are in the same columns."""
+
+    def __init__(
+        self, problem: Problem, start: Actor, critic: Critic, dynamics: Dynamics, source_states: Tensor
+    ) -> None:
+        self._problem, self._effort, self._models = problem, problem.effort, problem.source.models
+        self._dynamics, self._source_states, self._last = dynamics, source_states, Chain([start])
+        self._discount = problem.source.policy.notes["discount"]
+        self._rollout_steps = imagination.rollout_steps(self._discount)
+        self._return_steps = max(self._rollout_steps // RETURNS_PER_ROLLOUT, FEWEST_RETURN_STEPS)
+        self._learner = ActorCritic(copy.deepcopy(self._last), critic, LearnerSettings())
+        self._fall_cost = FALL_COST_SHARE * return_lost_by_ending(self._models.rows)
+        self._stiffness: float | None = None
+
+    def improve(self, rows: Rows, pace: float) -> Actor:
+        effort, learner = self._effort, self._learner
+        learner.set_learning_rates(pace * ACTOR_RATE, pace * CRITIC_RATE)
+        real = Replay.holding(self._with_fall_cost(rows))
+        self._world = World.around(self._dynamics, self._models.reward, rows, self._source_states)
+        if self._stiffness is None:
+            # Until the critic knows the target's values, its gradient would only do harm.
+            for _ in range(effort.of(WARM_UP_BURSTS)):
+                self._burst(rows, real, move_actor=False)
+        # A critic grows steeper as it learns of falls, and would overpower a spring that was set once.
+        pull = _typical_pull(learner.critic, learner.actor, rows.draw(1024).observations)
+        self._stiffness = max(self._stiffness or 0.0, pull / STRIDE)
+        average = copy.deepcopy(self._last)
+        for _ in range(effort.of(ROUND_BURSTS)):
+            self._burst(rows, real, move_actor=True)
+            # The learner wanders from burst to burst; its running average acts more steadily.
+            for mean, current in zip(average.parameters(), learner.actor.parameters(), strict=True):
+                mean.data.lerp_(current.data, AVERAGING)
+        self._last = average
+        return average.actor
+
+    def _burst(self, rows: Rows, real: Replay, move_actor: bool) -> None:
+        if "imagination" in self._problem.settings.without:
+            samples = [real.sample(BURST_UPDATES * (REAL_ROWS + IMAGINED_ROWS), self._discount, self._return_steps)]
+        else:
+            samples = [
+                real.sample(BURST_UPDATES * REAL_ROWS, self._discount, self._return_steps),
+                self._imagine(rows).sample(BURST_UPDATES * IMAGINED_ROWS, self._discount, self._return_steps),
+            ]
+        self._learner.train(minibatches(samples, BURST_UPDATES), move_actor, self._spring)
+        self._effort.advance(BURST_UPDATES)
+
+    def _imagine(self, rows: Rows) -> Replay:
+        count = BURST_UPDATES * IMAGINED_ROWS // self._rollout_steps
+        borrowed = torch.randint(len(self._source_states), (int(SOURCE_START_SHARE * count),))
+        starts = torch.cat([rows.draw(count - len(borrowed)).observations, self._source_states[borrowed]])
+        steps = imagination.imagine(self._learner.actor, self._world, starts, self._rollout_steps)
+        return Replay.holding(self._with_fall_cost(steps), lanes=count)
+
+    def _with_fall_cost(self, rows: Rows) -> Rows:
+        """Charge for ending early. Under a discount alone, it pays to sprint for a few seconds and then fall."""
+        return rows._replace(rewards=rows.rewards - self._fall_cost * rows.terminated)
+
+    def _spring(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """Hold actions near the last round's, since the model can be trusted only near data."""
+        assert self._stiffness is not None
+        with torch.no_grad():
+            last_actions, _ = self._last(observations)
+        return self._stiffness / 2 * (actions - last_actions).square().sum(dim=1).mean()
+
+
+def planned_updates(effort: Effort, rounds: int) -> int:
+    return (effort.of(WARM_UP_BURSTS) + rounds * effort.of(ROUND_BURSTS)) * BURST_UPDATES
+
+
+def return_lost_by_ending(rows: Rows) -> float:
+    """Return how much less a terminated episode earns than one that runs on; 0 where ending is the aim."""
+    is_last = rows.ended > 0
+    totals = rows.rewards.double().cumsum(dim=0)[is_last]
+    returns, terminated = totals.diff(prepend=totals.new_zeros(1)), rows.terminated[is_last] > 0
+    if terminated.all() or not terminated.any():
+        return 0.0
+    return max(float(returns[~terminated].mean() - returns[terminated].mean()), 0.0)
+
+
+def _typical_pull(critic: Critic, actor: Chain, observations: Tensor) -> float:
+    """Return the mean size of the value's slope along one action, which sets the scale for the spring."""
+    actions = actor(observations)[0].detach().requires_grad_()
+    (slope,) = torch.autograd.grad(critic(observations, actions, first_only=True).sum(), actions)
+    return float(slope.abs().mean())
