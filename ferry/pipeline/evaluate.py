@@ -1,6 +1,6 @@
 """Stage 4: score source, direct and translated on the same starts, and write the page and the videos.
 
-This is the only stage that reads the target's reward.
+Apart from the rivals that are marked so, only this stage reads the target's reward.
 """
 
 from collections.abc import Iterable, Mapping

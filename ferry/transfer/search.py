@@ -56,8 +56,8 @@ def _search(start: Actor, world: World, rows: Rows, pace: float, effort: Effort)
         returns = episode_returns(act, world, starts.flatten(0, 1), STEPS, STATE_NOISE).view(len(noise), -1).mean(dim=1)
         shares = functional.relu(returns.argsort().argsort() - (1 - KEPT_SHARE) * len(returns))
         shares *= pace / shares.sum()
-        last.weight += torch.tensordot(shares, weights, 1)
-        last.bias += shares @ biases
+        last.weight.add_(torch.tensordot(shares, weights, 1))
+        last.bias.add_(shares @ biases)
         effort.advance(STEPS // 2)
     return actor
 
