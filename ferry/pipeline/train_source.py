@@ -21,7 +21,7 @@ from ferry.learners.training import train
 from ferry.models.compute import repeatable
 from ferry.models.links import Chain
 from ferry.models.policy import Policy
-from ferry.models.policy_file import read_critic, read_policy, write_policy
+from ferry.models.policy_file import HEADER, read_critic, read_policy, write_policy
 from ferry.pipeline.cache import cached
 from ferry.pipeline.run import COPIES, Run
 from ferry.pipeline.task import SourceSettings
@@ -141,7 +141,7 @@ def fetch_or_train(run: Run, settings: SourceSettings, destination: Path, kind: 
     def fetch(entry: Path) -> None:
         read_policy(entry, run.device)
         read_json(entry / CURVE)
-        if read_critic(entry, run.device) is None:
+        if read_critic(entry, run.device) is None and "critic" in read_json(entry / HEADER):
             raise FerryError(f"{entry} has lost its critic.")
         shutil.copytree(entry, destination)
 
