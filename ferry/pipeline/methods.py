@@ -14,7 +14,7 @@ from ferry.domains.loading import import_beside
 from ferry.models.policy_file import read_policy
 from ferry.pipeline.run import Run
 from ferry.pipeline.train_source import fetch_or_train
-from ferry.transfer import dcc, method, rivals
+from ferry.transfer import dcc, method, rivals, rounds
 from ferry.transfer.effort import Effort
 from ferry.transfer.outcome import Outcome
 from ferry.transfer.problem import Problem
@@ -37,7 +37,7 @@ def find_method(name: str, run: Run) -> Method:
         return partial(rivals.run_rival, name, propose)
 
     methods = {
-        OWN_METHOD: Method(method.transfer, method.planned_updates),
+        OWN_METHOD: Method(method.transfer, rounds.planned_updates),
         "dcc": Method(rival(dcc.dcc), lambda settings, budget: dcc.planned_updates(Effort(settings.effort))),
         "direct": Method(rival(rivals.direct)),
         "randomized": Method(rival(partial(_randomized, run))),
