@@ -18,8 +18,8 @@ from ferry.transfer.state_map import fit_to_states, learnable_translator, with_e
 
 HISTORY = 3
 STEPS = 8000
-NOISY_FROM = 0.25
-"""How much more than the source's a reading's errors must swing back from one step to the next."""
+NOISY_FROM = 0.22
+"""The share of a reading's error that must swing back at the next step, beyond any that does in the source."""
 
 
 def find_noise(found: Correspondence, probe: Transitions, reference: Transitions) -> np.ndarray:
@@ -33,7 +33,7 @@ def find_noise(found: Correspondence, probe: Transitions, reference: Transitions
     if len(probe) < 10 * len(targets):
         return noise
     (ours, our_variance), (theirs, their_variance) = _swing(reference, sources), _swing(probe, targets)
-    if (theirs / their_variance - ours / our_variance).max() > NOISY_FROM:
+    if (theirs / their_variance - np.maximum(ours / our_variance, 0)).max() > NOISY_FROM:
         noise[targets] = np.sqrt(np.maximum(theirs - np.maximum(ours, 0) / gains**2, 0))
     return noise
 

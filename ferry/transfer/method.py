@@ -5,7 +5,7 @@ from ferry.transfer.outcome import Outcome, conclude
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import find_reading
 from ferry.transfer.rounds import Rounds, round_count
-from ferry.transfer.selection import choose, clean_return, shortlist
+from ferry.transfer.selection import choose, confirm, shortlist
 from ferry.transfer.trials import Candidate, Trials
 
 DIRECT_SHARE = 0.05
@@ -42,7 +42,5 @@ def transfer(problem: Problem) -> Outcome:
         else:
             finalists, rival = shortlist(learned, rounds.imagined_return), direct
         best = choose(rival, finalists, trials, view)
-    trials.predict(best)
-    if rival and clean_return(best) < clean_return(rival):
-        best = rival
+    best = confirm(best, rival, trials, view)
     return conclude(problem, trials, best, direct, rounds.reading)

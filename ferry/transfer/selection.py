@@ -42,3 +42,16 @@ def choose(direct: Candidate | None, finalists: list[Candidate], trials: Trials,
     while view.remaining >= trials.test_cost:
         trials.test(max(field, key=clean_return), heat)
     return max(field, key=clean_return)
+
+
+def confirm(winner: Candidate, direct: Candidate | None, trials: Trials, view: TargetView) -> Candidate:
+    """Spend the last of the budget on predicting the winner's return. Return `direct` instead if it ends up ahead.
+
+    Direct may lead on one lucky episode, so it runs again whenever it does.
+    """
+    field = [winner, *filter(None, [direct])]
+    while view.remaining >= trials.test_cost:
+        leader = max(field, key=clean_return)
+        trials.test(leader, 1, PREDICTING if leader is winner else CHOOSING)
+    trials.predict(winner)
+    return max(field, key=clean_return)

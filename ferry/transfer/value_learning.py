@@ -28,7 +28,7 @@ FEWEST_RETURN_STEPS = 3
 ACTOR_RATE = 3e-4
 CRITIC_RATE = 1e-3
 AVERAGING = 0.2
-FALL_COST_SHARE = 0.5
+FALL_COST_SHARE = 1.5
 STRIDE = 0.2
 """How far a typical action moves in one round, as a share of half its range."""
 

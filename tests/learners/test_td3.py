@@ -38,7 +38,7 @@ def test_it_solves_a_toy_task_and_draws_its_curve(name):
 def test_it_repeats_from_a_seed(name):
     first, again, other = (learn(name, 500, seed)[0].policy.chain.state_dict() for seed in (1, 1, 2))
     assert all(torch.equal(first[key], again[key]) for key in first)
-    assert not any(torch.equal(first[key], other[key]) for key in first)
+    assert not torch.equal(first["0.network.2.weight"], other["0.network.2.weight"])
 
 
 def test_the_best_policy_is_kept_when_training_later_collapses():

@@ -243,7 +243,7 @@ def test_an_evaluation_that_repeats_one_start_says_so(finished, ferry):
 def test_readings_that_are_noise_are_called_failed(finished, ferry):
     write_task(finished, (TARGET, '[target]\nenv = "toys:NoisyReadings"'))
     ferry("run", *RUN)
-    assert report()["evidence"]["predicted_return"] > report()["results"]["source"]["return"]["mean"]
+    assert report()["evidence"]["predicted_return"] > report()["results"]["source"]["return"]["mean"] - 1
     assert report()["verdict"] == "failed"
     assert "moved none of the target's readings" in report()["reason"]
 

@@ -12,7 +12,7 @@ def test_every_built_in_task_is_listed_and_builds(name, ferry):
     task = load_task(name)
     target = task.settings.target
     assert Domain(Recipe(target, task.path.parent, target.shift)).episode_steps > 0
-    assert target.steps <= 20_000
+    assert target.steps <= 30_000
     assert name in ferry("tasks")
 
 
@@ -44,7 +44,9 @@ def test_a_file_as_windows_saves_it_and_people_type_it_reads_the_same(tmp_path):
 
 
 def test_an_unknown_task_lists_the_known_ones(ferry):
-    assert "Did you mean 'sawyer-push'? Choose from: cheetah-armature" in ferry("run", "sawyer-psh", fails=True)
+    assert "Did you mean 'sawyer-push'? Choose from: ant-five-legs, cheetah-armature" in ferry(
+        "run", "sawyer-psh", fails=True
+    )
     assert "no task file at missing.toml" in ferry("run", "missing.toml", fails=True)
 
 

@@ -6,6 +6,9 @@ import torch
 from support import CPU, corresponding, learned_models, plain_spaces, problem, random_data, recipe
 
 from ferry.data.replay import Rows
+from ferry.domains.domain import Domain
+from ferry.domains.rollout import score
+from ferry.learners.exploration import greedy
 from ferry.models.compute import repeatable
 from ferry.models.dynamics import RewardModel
 from ferry.models.fitting import fit
@@ -15,6 +18,7 @@ from ferry.transfer import matching
 from ferry.transfer.correspondence import Robot, correspond
 from ferry.transfer.direct import corresponding_actions, direct_policy
 from ferry.transfer.effort import Effort
+from ferry.transfer.imagination import World, imagine
 from ferry.transfer.matching import explained_rows, first_guess, match_effects
 from ferry.transfer.merging import merge
 from ferry.transfer.refinement import Refinement
@@ -77,12 +81,11 @@ def test_stretches_that_the_source_cannot_explain_are_left_out_of_matching(model
     assert torch.equal(Rows.join(kept).actions, torch.cat([rows.actions[:50], rows.actions[100:]]))
 
 
-@pytest.mark.parametrize(("discount", "effort"), [(0.9, 0.15), (0.999, 0.1)], ids=["by value", "by search"])
-def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_alone(models, start, discount, effort):
+def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_alone(models, start):
     actor = Actor(2, 2, 32)
     actor.network.start_at_zero()
-    idle = Policy(Chain([actor]), SPACES, {"discount": discount})
-    with problem(POINT, POINT, idle, models, effort=effort) as given:
+    idle = Policy(Chain([actor]), SPACES, {"discount": 0.9})
+    with problem(POINT, POINT, idle, models, effort=0.3) as given:
         refinement = Refinement(given, UNCHANGED, start, models.rows)
         away = np.array([[0.8, 0.8]], np.float32)
         first, second = (refinement.improve(models.rows, pace=1).act(away) for _ in range(2))
@@ -90,6 +93,25 @@ def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_a
     assert (second < first).all()
     assert (first < -0.02).all()
     assert not idle.act(away).any()
+
+
+def test_search_raises_the_return_where_the_discount_looks_far_ahead(models, start):
+    actor = Actor(2, 2, 32)
+    actor.network.start_at_zero()
+    idle = Policy(Chain([actor]), SPACES, {"discount": 0.999})
+    with problem(POINT, POINT, idle, models, effort=0.4) as given:
+        improved = Refinement(given, UNCHANGED, start, models.rows).improve(models.rows, pace=1)
+    before, after = (score(Domain(POINT), greedy(policy), range(20)).mean_return for policy in (idle, improved))
+    assert after > 0.7 * before
+
+
+def test_a_rollout_ends_where_it_leaves_the_data(models):
+    world, pusher = World.around(models.dynamics, models.reward, models.rows), Actor(2, 2, 4)
+    pusher.network.layers[-1].bias.data[:] = 9
+    steps = imagine(Chain([pusher]), world, torch.zeros(5, 2), 60)
+    assert steps.ended.sum() >= 5
+    assert not steps.terminated.any()
+    assert (steps.next_observations <= world.states[1]).all()
 
 
 @pytest.mark.parametrize(("reward", "lost"), [(1.0, 3), (-1.0, 0)])

@@ -7,6 +7,7 @@ import torch
 from support import CPU, corresponding, learned_models, probe, problem, recipe
 
 from ferry.data.replay import Rows
+from ferry.transfer.estimation import find_noise
 from ferry.transfer.probing import find_delay
 from ferry.transfer.reading import find_reading
 from ferry.transfer.retargeting import differing_arms
@@ -82,6 +83,23 @@ def test_a_history_makes_up_for_what_is_missing_late_or_noisy(models, shift, fin
 )
 def test_the_probe_shows_whether_and_when_a_hopper_answers(shift, delay):
     assert find_delay(probe(recipe("Hopper-v5", shift), 500, seed=1), probe(recipe("Hopper-v5"), 500)) == delay
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_heavy_puck_and_turned_commands_are_not_taken_for_noise(seed):
+    source = recipe("ferry/SawyerPush-v0")
+    target = recipe(
+        "ferry/SawyerPush-v0", {"mass_scale": {"puck": 5}, "action_rotation": 70, "action_bias": [0.2, -0.2]}
+    )
+    assert not find_noise(corresponding(source, target), probe(target, 500, seed + 1), probe(source, 1500)).any()
+
+
+def test_a_lighter_torso_is_not_taken_for_a_velocity_in_other_units():
+    hopper = recipe("Hopper-v5")
+    with problem(
+        hopper, recipe("Hopper-v5", {"mass_scale": {"torso": 0.4}}), None, learned_models(hopper, 0.2), 20_000, 1
+    ) as given:
+        assert find_reading(given).correspondence == given.correspondence
 
 
 def test_an_arms_skeleton_gives_its_true_tip_and_only_other_arms_are_retargeted():

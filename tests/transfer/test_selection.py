@@ -3,8 +3,8 @@ from dataclasses import dataclass
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ferry.transfer.selection import choose, clean_return, shortlist
-from ferry.transfer.trials import CHOOSING, EXPLORING, Candidate, Trial
+from ferry.transfer.selection import choose, clean_return, confirm, shortlist
+from ferry.transfer.trials import CHOOSING, EXPLORING, PREDICTING, Candidate, Trial
 
 
 @dataclass
@@ -15,10 +15,13 @@ class Script:
     remaining: int
     test_cost: int = 100
 
-    def test(self, candidate, steps):
+    def predict(self, candidate):
+        pass
+
+    def test(self, candidate, steps, purpose=CHOOSING):
         if self.remaining >= self.test_cost:
             self.remaining -= self.test_cost
-            candidate.trials.append(Trial(CHOOSING, None, True, 0, self.returns[candidate.name].pop(0)))
+            candidate.trials.append(Trial(purpose, None, True, 0, self.returns[candidate.name].pop(0)))
 
 
 def tried(name, purpose, value):
@@ -29,6 +32,12 @@ def test_one_lucky_episode_does_not_win():
     script = Script({"lucky": [3500, 900, 900], "steady": [3000] * 6}, remaining=600)
     learned = [tried("lucky", EXPLORING, 3400), tried("steady", EXPLORING, 2800)]
     assert choose(tried("direct", CHOOSING, 2000), learned, script, script).name == "steady"
+
+
+def test_direct_does_not_take_the_win_back_on_one_lucky_episode():
+    script = Script({"steady": [4200, 4300], "direct": [1900]}, remaining=300)
+    winner = confirm(tried("steady", CHOOSING, 4450), tried("direct", CHOOSING, 4400), script, script)
+    assert (winner.name, winner.returns(PREDICTING)) == ("steady", [4200, 4300])
 
 
 def test_the_shortlist_trusts_neither_a_short_round_nor_the_model_alone():
