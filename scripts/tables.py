@@ -197,4 +197,5 @@ if __name__ == "__main__":
             flags=re.DOTALL,
         )
         write_text(page, text)
-    plot()
+    if select(suite="budgets"):
+        plot()
