@@ -23,7 +23,7 @@ def test_the_page_works_offline_in_chromium_after_being_moved(tmp_path, ferry):
         assert order == ["verdict", "results", "curves", "videos", "correspondence"]
         expect(page.locator("h1")).to_have_text("point: transferred")
         expect(page.locator("#verdict")).to_contain_text(MARKUP)
-        expect(page.locator("tr > th:first-child")).to_have_text(["Policy", "source", "direct", "translated"])
+        expect(page.locator("#results tr > th:first-child")).to_have_text(["Policy", "source", "direct", "translated"])
         assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 0)") == [True] * 3
         page.eval_on_selector_all("video", "all => Promise.all(all.map(video => video.play()))")
         page.wait_for_function("[...document.querySelectorAll('video')].every(video => video.currentTime > 0.2)")
