@@ -30,10 +30,7 @@ def transfer(problem: Problem) -> Outcome:
     if direct:
         trials.test(direct, DIRECT_SHARE * view.remaining)
 
-    def whole_tests(share: float) -> int:
-        return max(int(share * view.remaining / trials.test_cost), 1) * trials.test_cost
-
-    for_choosing, for_predicting = whole_tests(CHOOSING_SHARE), whole_tests(PREDICTING_SHARE)
+    for_choosing, for_predicting = trials.whole_tests(CHOOSING_SHARE), trials.whole_tests(PREDICTING_SHARE)
     with view.keeping(for_predicting):
         with view.keeping(for_choosing):
             learned = rounds.run(direct, count)

@@ -35,7 +35,7 @@ def run_rival(name: str, rival: Rival, problem: Problem) -> Outcome:
     view, known = problem.target, problem.correspondence
     plain = linear_translator(known.reading_map(), view.spaces).to(problem.source.models.device)
     trials = Trials(problem, plain)
-    reserve = max(int(PREDICTING_SHARE * view.remaining / trials.test_cost), 1) * trials.test_cost
+    reserve = trials.whole_tests(PREDICTING_SHARE)
     with view.keeping(reserve):
         policy, finding = rival(problem)
     reader, candidate = policy.chain.state_translator or plain, Candidate(name, policy)

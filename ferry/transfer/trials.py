@@ -59,6 +59,10 @@ class Trials:
         """Those that have run so far."""
         return list(dict.fromkeys(candidate for candidate, _ in self._log))
 
+    def whole_tests(self, share: float) -> int:
+        """Return the cost of as many test episodes as fit in `share` of the remaining budget, and at least one."""
+        return max(int(share * self._view.remaining / self.test_cost), 1) * self.test_cost
+
     def read_with(self, reader: StateTranslator) -> None:
         self._reader = reader
         for _, trial in self._log:
