@@ -24,7 +24,7 @@ def load_policy(folder: str | Path, device: str = "cpu") -> Policy:
 
 
 def load_dataset(path: str | Path) -> Transitions:
-    """Open a file of transitions that ferry wrote."""
+    """Open a file of transitions that ferry wrote. Frames are read from it only when they are indexed."""
     from ferry.data.store import read_dataset
 
-    return read_dataset(Path(path))
+    return read_dataset(Path(path)).with_frame_arrays()

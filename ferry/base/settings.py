@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from ferry.base.errors import FerryError, describe_unknown
+
+as_list = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+"""For a key that takes one value or several."""
 
 
 class Settings(BaseModel):

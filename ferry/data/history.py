@@ -19,6 +19,8 @@ class Moment(NamedTuple):
     """Whether this is an episode's first observation."""
     last_actions: np.ndarray
     """In [-1, 1]. Meaningless where `starting`."""
+    frames: np.ndarray | None = None
+    """Handles, where the observation has an image."""
 
 
 class History:

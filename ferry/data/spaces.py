@@ -8,6 +8,21 @@ from pydantic import BaseModel, ConfigDict
 
 from ferry.base.errors import FerryError
 
+SMALLEST_SIDE, LARGEST_SIDE = 16, 4096
+GREY_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
+_NO_READINGS = np.zeros(0, np.float32)
+
+
+def _pick(observation: Any, keys: tuple[str, ...], dtype: Any, expected: object) -> tuple[np.ndarray, str]:
+    """Return the array that `keys` leads to, and its name for an error."""
+    name = f"The observation's {'.'.join(keys)!r}" if keys else "The observation"
+    try:
+        for key in keys:
+            observation = observation[key]
+        return np.asarray(observation, dtype), name
+    except (LookupError, TypeError, ValueError):
+        raise FerryError(f"{name} is missing or is not an array of numbers. Expected {expected}.") from None
+
 
 class Part(BaseModel, frozen=True):
     """One array in an observation. `keys` leads to it through nested dictionaries, and is empty for a plain vector."""
@@ -17,16 +32,49 @@ class Part(BaseModel, frozen=True):
 
     def take(self, observation: Any) -> np.ndarray:
         """Return this part of one observation, as (size,) float32."""
-        name = f"The observation's {'.'.join(self.keys)!r}" if self.keys else "The observation"
-        try:
-            for key in self.keys:
-                observation = observation[key]
-            values = np.asarray(observation, np.float32).reshape(-1)
-        except (LookupError, TypeError, ValueError):
-            raise FerryError(f"{name} is missing or is not an array of numbers. Expected {self.size}.") from None
+        values, name = _pick(observation, self.keys, np.float32, self.size)
         if values.size != self.size:
             raise FerryError(f"{name} has {values.size} numbers. Expected {self.size}.")
-        return values
+        return values.reshape(-1)
+
+
+class Picture(BaseModel, frozen=True):
+    """The image in an observation, as the environment gives it: from `low` for black to `high` for white."""
+
+    keys: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: str
+    low: float
+    high: float
+    renderer: str
+    """Pixels differ between renderers."""
+
+    def take(self, observation: Any) -> np.ndarray:
+        """Return a copy of one observation's image, since an environment may draw the next in the same array."""
+        expected = f"an image of shape {self.shape} and type {self.dtype}"
+        values, name = _pick(observation, self.keys, None, expected)
+        if values.shape != self.shape or (values.dtype.kind == "f") != (np.dtype(self.dtype).kind == "f"):
+            raise FerryError(f"{name} has shape {values.shape} and type {values.dtype}. Expected {expected}.")
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise FerryError(f"{name} has pixels that are not finite. Check the camera.")
+        return values.astype(self.dtype, order="C")
+
+    def arrange(self, frames: np.ndarray) -> np.ndarray:
+        """View (count, *shape) as (count, height, width, 1 or 3). Of a stack of frames, it keeps the last."""
+        if frames.ndim == 5:
+            frames = frames[:, -1]
+        if frames.ndim == 3:
+            return frames[..., None]
+        is_planar = frames.shape[1] < SMALLEST_SIDE
+        frames = np.moveaxis(frames, 1, -1) if is_planar else frames
+        if frames.shape[-1] == 4 and not is_planar:
+            return frames[..., :3]
+        return frames[..., -1:] if frames.shape[-1] % 3 else frames[..., -3:]
+
+    @property
+    def layout(self) -> tuple[int, ...]:
+        """Height, width and channels."""
+        return self.arrange(np.empty((0, *self.shape))).shape[1:]
 
 
 class Spaces(BaseModel):
@@ -45,6 +93,8 @@ class Spaces(BaseModel):
     action_dtype: str
     control_period: float | None
     """Seconds from one action to the next; None if the environment does not say."""
+    picture: Picture | None = None
+    """The observation's image, which is not among its columns."""
 
     @property
     def observation_size(self) -> int:
@@ -54,10 +104,10 @@ class Spaces(BaseModel):
     def action_size(self) -> int:
         return len(self.action_names)
 
-    def with_readings(self, names: Sequence[str]) -> Self:
-        """Return these spaces with a plain, unbounded vector of other readings."""
+    def with_readings(self, names: Sequence[str], keys: tuple[str, ...] = ()) -> Self:
+        """Return these spaces with one unbounded vector of other readings, at `keys`."""
         readings = {
-            "observation_parts": (Part(keys=(), size=len(names)),),
+            "observation_parts": (Part(keys=keys, size=len(names)),) * bool(names),
             "observation_names": tuple(names),
             "observation_low": (-np.inf,) * len(names),
             "observation_high": (np.inf,) * len(names),
@@ -66,7 +116,7 @@ class Spaces(BaseModel):
 
     def flatten(self, observation: Any) -> np.ndarray:
         """Turn one observation, as the environment gives it, into (observation_size,) float32."""
-        return np.concatenate([part.take(observation) for part in self.observation_parts])
+        return np.concatenate([_NO_READINGS, *(part.take(observation) for part in self.observation_parts)])
 
     def normalise(self, actions: np.ndarray) -> np.ndarray:
         """Map (..., action_size) from the environment's units to [-1, 1]."""

@@ -6,9 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from ferry.data.frames import FrameArray
 from ferry.data.spaces import Spaces
 
 COLUMNS = ("observations", "actions", "next_observations", "rewards", "terminated", "truncated")
+FRAME_COLUMNS = ("frames", "next_frames")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Transitions:
     """(rows,) bool: time or budget ran out here."""
     origin: str = ""
     """Which environment and policy made the rows."""
+    frames: np.ndarray | None = None
+    """(rows,) handles, where the observation has an image."""
+    next_frames: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -38,7 +43,18 @@ class Transitions:
 
     def columns(self) -> dict[str, Any]:
         """Return the arrays that are present, by name."""
-        return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
+        return {name: column for name in COLUMNS + FRAME_COLUMNS if (column := getattr(self, name)) is not None}
+
+    def with_frame_arrays(self) -> Self:
+        """Return it for users: frames index as pixels, and where there are no readings they are the observations."""
+        if not (picture := self.spaces.picture):
+            return self
+        arrays: dict[str, Any] = {
+            name: FrameArray(getattr(self, name), picture.shape, picture.dtype) for name in FRAME_COLUMNS
+        }
+        if not self.spaces.observation_size:
+            arrays |= {"observations": arrays["frames"], "next_observations": arrays["next_frames"]}
+        return replace(self, **arrays)
 
     @property
     def ended(self) -> np.ndarray:

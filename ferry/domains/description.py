@@ -7,9 +7,11 @@ import mujoco
 import numpy as np
 
 from ferry.base.errors import FerryError
-from ferry.data.spaces import Part, Spaces
+from ferry.data.spaces import LARGEST_SIDE, SMALLEST_SIDE, Part, Picture, Spaces
 from ferry.domains.loading import innermost, mujoco_model
 from ferry.domains.settings import MOST_COLUMNS
+
+OWN_RENDERER = "the environment's own"
 
 _FREE, _BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
 _POSITIONS = {_FREE: ["x", "y", "z", "qw", "qx", "qy", "qz"], _BALL: ["qw", "qx", "qy", "qz"]}
@@ -18,10 +20,12 @@ _VELOCITIES = {_FREE: ["vx", "vy", "vz", "wx", "wy", "wz"], _BALL: ["wx", "wy", 
 
 # Spaces are told apart by their attributes, so that old Gym's classes work as well as Gymnasium's.
 def describe(env: Any, name: str) -> Spaces:
-    leaves = list(_leaves(env.observation_space, (), name))
+    everything = list(_leaves(env.observation_space, (), name))
+    pictures = [_picture(*leaf, name) for leaf in everything]
+    leaves = [leaf for leaf, picture in zip(everything, pictures, strict=True) if not picture]
     parts = [Part(keys=keys, size=low.size) for keys, low, _ in leaves]
     if sum(part.size for part in parts) > MOST_COLUMNS:
-        raise FerryError(f"{name} has more than {MOST_COLUMNS:,} readings. Wrap it to give a smaller state vector.")
+        raise FerryError(f"{name} has more than {MOST_COLUMNS:,} readings. Give a smaller vector, or bound an image.")
     space = env.action_space
     if not hasattr(space, "low") or not np.issubdtype(space.dtype, np.floating):
         raise FerryError(f"{name} has the action space {space}. ferry needs continuous actions: a Box of floats.")
@@ -39,6 +43,20 @@ def describe(env: Any, name: str) -> Spaces:
         action_shape=tuple(space.low.shape),
         action_dtype=np.dtype(space.dtype).name,
         control_period=float(period) if isinstance(period, int | float | np.floating) and period > 0 else None,
+        # Colour before depth, and otherwise the first by name.
+        picture=max(filter(None, pictures), key=lambda picture: picture.layout[2], default=None),
+    )
+
+
+def _picture(keys: tuple[str, ...], low: np.ndarray, high: np.ndarray, name: str) -> Picture | None:
+    """An image is a bounded array with two long sides, and at most two short ones for channels and a stack."""
+    sides = [side for side in low.shape if side >= SMALLEST_SIDE]
+    if len(sides) != 2 or low.ndim > 4 or not np.isfinite([low.min(), high.max()]).all():
+        return None
+    if max(sides) > LARGEST_SIDE:
+        raise FerryError(f"{name} gives images of shape {low.shape}. Scale them to at most {LARGEST_SIDE} a side.")
+    return Picture(
+        keys=keys, shape=low.shape, dtype=low.dtype.name, low=low.min(), high=high.max(), renderer=OWN_RENDERER
     )
 
 
@@ -50,14 +68,12 @@ def _leaves(space: Any, keys: tuple[str, ...], name: str) -> Iterator[tuple[tupl
         for key in sorted(space.spaces):
             yield from _leaves(space.spaces[key], (*keys, key), name)
     elif hasattr(space, "low"):
-        if space.low.ndim > 1 and space.dtype == np.uint8:
-            raise FerryError(f"{name} observes images. ferry needs vectors, or dictionaries of them.")
         yield keys, np.asarray(space.low), np.asarray(space.high)
     elif getattr(space, "shape", None) is not None:
         # Counts and flags are read as plain numbers.
         yield keys, np.full(space.shape, -np.inf), np.full(space.shape, np.inf)
     else:
-        raise FerryError(f"{name} observes {space}. ferry needs vectors, or dictionaries of them.")
+        raise FerryError(f"{name} observes {space}. ferry needs vectors or images, or dictionaries of them.")
 
 
 def _observation_names(env: Any, parts: list[Part]) -> list[str]:
@@ -71,11 +87,14 @@ def _observation_names(env: Any, parts: list[Part]) -> list[str]:
     structure = getattr(core, "observation_structure", {})
     skipped = structure.get("skipped_qpos", 0)
     if model and (structure.get("qpos"), structure.get("qvel")) == (model.nq - skipped, model.nv):
-        joints = _joint_columns(model, _POSITIONS, "position")[skipped:] + _joint_columns(
-            model, _VELOCITIES, "velocity"
-        )
+        joints = joint_state_names(model)[skipped:]
         return (joints + names[len(joints) :])[: len(names)]
     return names
+
+
+def joint_state_names(model: mujoco.MjModel) -> list[str]:
+    """Name each entry of qpos, and then of qvel."""
+    return _joint_columns(model, _POSITIONS, "position") + _joint_columns(model, _VELOCITIES, "velocity")
 
 
 def _joint_columns(model: mujoco.MjModel, components: dict[int, list[str]], single: str) -> list[str]:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ferry.base.errors import FerryError
 from ferry.data.skeleton import Skeleton
+from ferry.domains.camera_shift import CameraShift
 from ferry.domains.description import describe
 from ferry.domains.instance import Instance, Outcome
 from ferry.domains.limbs import with_limbs
@@ -78,6 +80,9 @@ class Domain:
         self.episode_steps = self.declared_episode_steps or recipe.fallback_episode_steps
         unshifted = describe(envs[0], name)
         self.instances = [Instance(env, name, unshifted, recipe.shift, self.episode_steps, blind) for env in envs]
+        self._cameras = [CameraShift(look, envs[0], self.instances[0].spaces) for look in recipe.shift.camera[:1]]
+        for camera, instance in product(self._cameras, self.instances):
+            instance.look_through(camera)
         self.spaces = self.instances[0].spaces
 
     @property
@@ -99,12 +104,16 @@ class Domain:
         outcomes: list[Outcome] = [self.instances[i].step(action) for i, action in zip(copies, actions, strict=True)]
         return tuple(np.array(column) for column in zip(*outcomes, strict=True))
 
+    def frames(self, copies: np.ndarray) -> np.ndarray | None:
+        """Return handles on the given copies' latest frames, if the observation has an image."""
+        return np.array([self.instances[index].frame for index in copies]) if self.spaces.picture else None
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for instance in self.instances:
-            close(instance.env)
+        for opened in [*self._cameras, *(instance.env for instance in self.instances)]:
+            close(opened)
 
 
 def close(env: Any) -> None:

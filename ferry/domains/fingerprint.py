@@ -16,6 +16,7 @@ import numpy as np
 from ferry.base.files import hash_path
 from ferry.domains.domain import Recipe, close
 from ferry.domains.loading import innermost, mujoco_model, resolve_files
+from ferry.domains.rendering.film import best_renderer
 
 
 def fingerprint(recipe: Recipe) -> dict[str, Any]:
@@ -39,7 +40,7 @@ def fingerprint(recipe: Recipe) -> dict[str, Any]:
         "shift": recipe.shift.model_dump(mode="json", exclude_defaults=True),
         "files": sorted(f"{path.name} {hash_path(path)}" for path in files),
         "model": models.pop() if len(models) == 1 else None,
-    }
+    } | ({"renderer": best_renderer()} if recipe.shift.camera else {})
 
 
 def _own_root(module: ModuleType) -> list[Path]:

@@ -3,16 +3,20 @@
 import inspect
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
 from ferry.base.errors import FerryError
-from ferry.base.randomness import seed_global_generators
+from ferry.base.randomness import seed_global_generators, stream
+from ferry.data.frames import Frame
 from ferry.data.spaces import Spaces
 from ferry.domains.action_shift import ActionShift
-from ferry.domains.loading import mujoco_data
+from ferry.domains.camera_shift import CameraShift
+from ferry.domains.description import joint_state_names
+from ferry.domains.loading import mujoco_data, mujoco_model
 from ferry.domains.reading_shift import ReadingShift
 from ferry.domains.settings import Shift
 
@@ -38,6 +42,9 @@ class Instance:
         self._action_shift, self._reading_shift = ActionShift.of(shift, spaces), ReadingShift.of(shift, spaces)
         self.spaces = self._reading_shift.spaces if self._reading_shift else spaces
         """What a policy meets, after the shift."""
+        self._camera: CameraShift | None = None
+        self.frame: Frame | None = None
+        """The latest observation's image."""
         self._episode_steps, self._blind = episode_steps, blind
         self._steps = 0
         self.is_old_style = False
@@ -47,6 +54,9 @@ class Instance:
             not callable(getattr(env, "seed", None)) and any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         )
 
+    def look_through(self, camera: CameraShift) -> None:
+        self._camera, self.spaces = camera, camera.spaces
+
     def reset(self, seed: int) -> np.ndarray:
         """Start an episode and return its first observation, (observation_size,)."""
         self._steps = 0
@@ -55,6 +65,8 @@ class Instance:
             self._action_shift.reset()
         if self._reading_shift:
             self._reading_shift.reset(seed)
+        if self._camera:
+            self._pixel_noise = stream(seed, "pixel noise")
         try:
             if self._reset_takes_seed:
                 result = self.env.reset(seed=seed)
@@ -85,6 +97,17 @@ class Instance:
         takes_mode = "mode" in inspect.signature(self.env.render).parameters
         return self.env.render(mode="rgb_array") if takes_mode else self.env.render()
 
+    def truth(self) -> dict[str, float]:
+        """Return, for evaluation alone, the joints' state and the latest readings before any shift, by name."""
+        data = mujoco_data(self.env)
+        joints = np.concatenate([data.qpos, data.qvel]).tolist() if data else []
+        names = [*self._joint_names, *self._spaces.observation_names]
+        return dict(zip(names, joints + self._unshifted.tolist(), strict=True))
+
+    @cached_property
+    def _joint_names(self) -> list[str]:
+        return joint_state_names(mujoco_model(self.env)) if mujoco_data(self.env) else []
+
     def _interpret(self, result: tuple[Any, ...]) -> Outcome:
         out_of_time = self._steps >= self._episode_steps
         info = result[-1] if not self._blind and isinstance(result[-1], Mapping) else {}
@@ -110,7 +133,14 @@ class Instance:
         finite = np.isfinite(readings)
         if not finite.all():
             raise FerryError(f"The reading {self._spaces.observation_names[finite.argmin()]!r} is not finite. Mend it.")
-        return self._reading_shift(readings) if self._reading_shift else readings
+        self._unshifted = readings
+        readings = self._reading_shift(readings) if self._reading_shift else readings
+        if self._camera:
+            self.frame = Frame.holding(self._camera.draw(self.env, self._pixel_noise))
+            return readings[self._camera.kept]
+        if self._spaces.picture:
+            self.frame = Frame.holding(self._spaces.picture.take(observation))
+        return readings
 
     def _failure(self, moment: str, error: Exception) -> FerryError:
         cause = error if isinstance(error, FerryError) else f"It raised {type(error).__name__}: {error}"

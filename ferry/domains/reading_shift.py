@@ -10,6 +10,8 @@ from ferry.data.spaces import Spaces
 from ferry.domains.settings import Shift, for_each, permutation
 
 MIXTURE_BIAS = 0.3
+READINGS_KEY = "readings"
+"""Of the vector, where the observation also has an image."""
 
 
 class ReadingShift:
@@ -29,7 +31,7 @@ class ReadingShift:
         names = [spaces.observation_names[column] for column in self._kept]
         if shift.reading_order or shift.reading_mixtures:
             names = [f"observation[{index}]" for index in range(shift.reading_mixtures or size)]
-        self.spaces = spaces.with_readings(names)
+        self.spaces = spaces.with_readings(names, (READINGS_KEY,) if spaces.picture else ())
 
     @classmethod
     def of(cls, shift: Shift, spaces: Spaces) -> "ReadingShift | None":
@@ -46,14 +48,22 @@ class ReadingShift:
         return (np.tanh(self._weights @ shifted + self._bias) if self._bias.size else shifted).astype(np.float32)
 
 
-def _kept_columns(patterns: list[str], names: tuple[str, ...]) -> list[int]:
-    dropped: set[str] = set()
+def matching_columns(patterns: list[str], names: tuple[str, ...]) -> list[int]:
+    columns: set[int] = set()
     for pattern in patterns:
         # Names hold brackets, which are no pattern here.
-        found = {name for name in names if fnmatchcase(name.lower(), pattern.lower().replace("[", "[[]"))}
-        if not found:
-            raise FerryError(f"In target.shift.reading_drop: {describe_unknown('reading', pattern, names)}")
-        dropped |= found
-    if dropped == set(names):
+        escaped = pattern.lower().replace("[", "[[]")
+        if not (found := {column for column, name in enumerate(names) if fnmatchcase(name.lower(), escaped)}):
+            raise FerryError(describe_unknown("reading", pattern, names))
+        columns |= found
+    return sorted(columns)
+
+
+def _kept_columns(patterns: list[str], names: tuple[str, ...]) -> list[int]:
+    try:
+        dropped = matching_columns(patterns, names)
+    except FerryError as error:
+        raise FerryError(f"In target.shift.reading_drop: {error}") from None
+    if len(dropped) == len(names):
         raise FerryError("target.shift.reading_drop leaves no reading. Keep at least one.")
-    return [column for column, name in enumerate(names) if name not in dropped]
+    return [column for column in range(len(names)) if column not in dropped]

@@ -39,21 +39,29 @@ def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Itera
         copies = np.flatnonzero(running)
         if not copies.size:
             return
-        before = observations[copies]
-        wanted = behaviour(Moment(before, copies, starting[copies], last_actions[copies]))
+        before, frames = observations[copies], domain.frames(copies)
+        wanted = behaviour(Moment(before, copies, starting[copies], last_actions[copies], frames))
         actions, last_actions[copies] = domain.spaces.denormalise(wanted), np.clip(wanted, -1, 1)
         after, rewards, terminated, truncated, success = domain.step(copies, actions)
         observations[copies], running[copies] = after, ~(terminated | truncated)
-        paid = None if domain.blind else rewards
-        yield Step(
-            Transitions(domain.spaces, before, actions, after, paid, terminated, truncated), episodes[copies], success
-        )
+        columns = before, actions, after, None if domain.blind else rewards, terminated, truncated
+        transitions = Transitions(domain.spaces, *columns, frames=frames, next_frames=domain.frames(copies))
+        yield Step(transitions, episodes[copies], success)
+
+
+def spooled(steps: Iterable[Step]) -> Iterator[Step]:
+    """Move each step's frames to disk as it passes."""
+    for step in steps:
+        for column in (step.transitions.frames, step.transitions.next_frames):
+            for frame in () if column is None else column:
+                frame.spool()
+        yield step
 
 
 def record(steps: Iterable[Step], limit: int | None = None) -> Transitions:
     """Keep the first `limit` rows, ordered by episode. An episode that is cut short ends as truncated."""
     kept, rows = [], 0
-    for step in steps:
+    for step in spooled(steps):
         kept.append(step)
         rows += len(step.episodes)
         if limit is not None and rows >= limit:

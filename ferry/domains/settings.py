@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from ferry.base.errors import FerryError
-from ferry.base.settings import Settings
+from ferry.base.settings import Settings, as_list
+from ferry.domains.rendering.look import Look
 
 WHOLE_MODEL = "*"
 LONGEST_EPISODE = 1_000_000
@@ -15,7 +16,6 @@ MOST_LIMBS = 100
 MOST_COLUMNS = 10_000
 
 _by_part = BeforeValidator(lambda given: given if isinstance(given, dict) else {WHOLE_MODEL: given})
-_as_list = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 
 
 class Limb(Settings):
@@ -41,20 +41,27 @@ class Shift(Settings):
     damping_scale: Annotated[dict[str, NonNegativeFloat], _by_part] = Field(default_factory=dict)
     gear_scale: Annotated[dict[str, NonNegativeFloat], _by_part] = Field(default_factory=dict)
     joint_range_scale: Annotated[dict[str, PositiveFloat], _by_part] = Field(default_factory=dict)
-    gravity: Annotated[list[float], _as_list] = Field(default_factory=list)
+    gravity: Annotated[list[float], as_list] = Field(default_factory=list)
 
     action_rewiring: list[int] = Field(default_factory=list)
     action_rotation: float = 0
-    action_scale: Annotated[list[float], _as_list] = Field(default_factory=list)
-    action_bias: Annotated[list[float], _as_list] = Field(default_factory=list)
+    action_scale: Annotated[list[float], as_list] = Field(default_factory=list)
+    action_bias: Annotated[list[float], as_list] = Field(default_factory=list)
     action_delay: int = Field(default=0, ge=0, le=1000)
 
-    reading_drop: Annotated[list[str], _as_list] = Field(default_factory=list)
-    reading_noise: Annotated[list[NonNegativeFloat], _as_list] = Field(default_factory=list)
-    reading_scale: Annotated[list[float], _as_list] = Field(default_factory=list)
-    reading_offset: Annotated[list[float], _as_list] = Field(default_factory=list)
+    reading_drop: Annotated[list[str], as_list] = Field(default_factory=list)
+    reading_noise: Annotated[list[NonNegativeFloat], as_list] = Field(default_factory=list)
+    reading_scale: Annotated[list[float], as_list] = Field(default_factory=list)
+    reading_offset: Annotated[list[float], as_list] = Field(default_factory=list)
     reading_order: list[int] = Field(default_factory=list)
     reading_mixtures: int = Field(default=0, ge=0, le=MOST_COLUMNS)
+
+    camera: Annotated[list[Look], as_list] = Field(default_factory=list)
+    """A domain takes the first."""
+
+    def for_seed(self, seed: int) -> "Shift":
+        """Return the shift with the one look that a run's seed takes."""
+        return self.model_copy(update={"camera": self.camera and [self.camera[seed % len(self.camera)]]})
 
     def changes(self, prefix: str) -> bool:
         """Whether any key that starts with `prefix` is set."""

@@ -12,7 +12,7 @@ from ferry.base.errors import FerryError
 from ferry.data.history import Moment
 from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain, Recipe
-from ferry.domains.rollout import Behaviour, record, rollout
+from ferry.domains.rollout import Behaviour, record, rollout, spooled
 
 
 class Episode(NamedTuple):
@@ -53,7 +53,7 @@ class TargetView:
         if self.remaining < 2:
             raise FerryError(f"The budget is spent, after {self.__spent:,} target steps. Raise target.steps.")
         allowed = min(limit or self.remaining, self.remaining - 1)
-        steps = list(islice(rollout(self.__domain, behaviour, [next(self.__starts)]), allowed))
+        steps = list(spooled(islice(rollout(self.__domain, behaviour, [next(self.__starts)]), allowed)))
         self.__spent += 1 + len(steps)
         last = steps[-1].transitions
         if last.truncated[0]:

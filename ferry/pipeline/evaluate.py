@@ -13,7 +13,7 @@ from ferry.base.errors import require_choice
 from ferry.base.randomness import seed_stream
 from ferry.domains.domain import close
 from ferry.domains.loading import mujoco_model
-from ferry.domains.rendering.film import camera_names
+from ferry.domains.rendering.rig import camera_names
 from ferry.pipeline.run import Run
 from ferry.pipeline.task import EvaluateSettings
 from ferry.report.footage import Performance, perform

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ferry.base.errors import FerryError, describe_unknown, explained
 from ferry.base.files import scratch_path
 from ferry.baselines import rewarded
-from ferry.baselines.randomized import RandomisedDomain
+from ferry.domains.randomized import RandomisedDomain
 from ferry.domains.loading import import_beside
 from ferry.models.policy_file import read_policy
 from ferry.pipeline.run import Run

@@ -36,7 +36,7 @@ class Run:
     @cached_property
     def target(self) -> Recipe:
         settings = self.task.settings.target
-        return Recipe(settings, self.task.path.parent, settings.shift, self.source.fallback_episode_steps)
+        return Recipe(settings, self.task.path.parent, settings.shift.for_seed(self.seed), self.source.fallback_episode_steps)
 
     @cached_property
     def source_fingerprint(self) -> dict[str, Any]:

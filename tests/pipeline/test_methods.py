@@ -8,7 +8,7 @@ from support import recipe, write_task
 
 from ferry import load_policy
 from ferry.base.files import hash_path
-from ferry.baselines.randomized import RandomisedDomain
+from ferry.domains.randomized import RandomisedDomain
 
 TARGET = '[target]\nenv = "toys:Point"'
 TINY_CHEETAH = """

@@ -10,13 +10,16 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from ferry.base.errors import FerryError
+from ferry.base.files import write_json
+from ferry.domains.rendering.look import Look
 
 RAYS = "rays"
 PROBE_SECONDS = 60
@@ -36,34 +39,54 @@ def best_renderer() -> str:
     return RAYS
 
 
-def camera_names(model: mujoco.MjModel) -> list[str]:
-    return [name for index in range(model.ncam) if (name := model.camera(index).name)]
+class Renderer:
+    """Draws poses of one model in one look. `free` changes the model's free view. The child starts at the first."""
+
+    def __init__(self, model: mujoco.MjModel, look: Look, backend: str, free: dict[str, Any] | None = None) -> None:
+        self._model, self._look, self._backend, self._free = model, look, backend, free or {}
+        self._worker: subprocess.Popen[bytes] | None = None
+        self._opened = ExitStack()
+
+    def draw(self, pose: np.ndarray) -> np.ndarray:
+        """Return (height, width, 3) uint8."""
+        worker = self._worker = self._worker or self._start()
+        assert worker.stdin and worker.stdout  # noqa: PT018
+        frame = np.empty((*self._look.size, 3), np.uint8)
+        with suppress(BrokenPipeError):
+            os.write(worker.stdin.fileno(), pose.tobytes())
+        if worker.stdout.readinto(frame) < frame.nbytes:  # type: ignore[attr-defined]
+            self._errors.seek(0)
+            cause = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise FerryError(f"The {self._backend} renderer stopped ({cause}). Try MUJOCO_GL=disable.")
+        return frame
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        folder = Path(self._opened.enter_context(tempfile.TemporaryDirectory()))
+        self._errors = self._opened.enter_context((folder / "errors").open("w+b"))
+        mujoco.mj_saveModel(self._model, str(folder / "model.mjb"))
+        write_json(folder / "look.json", [self._look.model_dump(), self._free])
+        command, pipe = [sys.executable, "-m", "ferry.domains.rendering.worker", self._backend], subprocess.PIPE
+        return self._opened.enter_context(
+            subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=self._errors, cwd=folder, env=_environment(self._backend)
+            )
+        )
+
+    def close(self) -> None:
+        self._opened.close()
+        self._worker = None
 
 
 def film(
-    model: mujoco.MjModel, poses: np.ndarray, camera: str | None, size: int, renderer: str
+    model: mujoco.MjModel, poses: np.ndarray, camera: str | None, size: int, backend: str
 ) -> Iterator[np.ndarray]:
     """Yield one (size, size, 3) uint8 frame for each pose. With no `camera`, use "track" or the model's free view."""
-    if camera is None and "track" in camera_names(model):
-        camera = "track"
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
-        mujoco.mj_saveModel(model, str(Path(folder) / "model.mjb"))
-        np.save(Path(folder) / "poses.npy", poses)
-        camera_id = model.camera(camera).id if camera else -1
-        command = [sys.executable, "-m", "ferry.domains.rendering.worker", renderer, str(camera_id), str(size)]
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=errors, cwd=folder, env=_environment(renderer)
-        ) as worker:
-            assert worker.stdout is not None
-            for _ in poses:
-                pixels = worker.stdout.read(size * size * 3)
-                if len(pixels) < size * size * 3:
-                    errors.seek(0)
-                    cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                    raise FerryError(f"The {renderer} renderer stopped ({cause}). Try MUJOCO_GL=disable.")
-                yield np.frombuffer(pixels, np.uint8).reshape(size, size, 3)
+    with closing(Renderer(model, Look(size=(size, size), name=camera), backend)) as renderer:
+        yield from map(renderer.draw, poses)
 
 
 def _environment(renderer: str) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
-    return inherited | {"MUJOCO_GL": "disable" if renderer == RAYS else renderer, "OPENBLAS_NUM_THREADS": "1"}
+    # Software OpenGL's threads cost more than they gain on frames this small.
+    one_thread = {"OPENBLAS_NUM_THREADS": "1", "LP_NUM_THREADS": "0"}
+    return inherited | one_thread | {"MUJOCO_GL": "disable" if renderer == RAYS else renderer}

@@ -10,8 +10,10 @@ def read_pose(data: mujoco.MjData) -> np.ndarray:
 
 
 def set_pose(model: mujoco.MjModel, data: mujoco.MjData, pose: np.ndarray) -> None:
-    data.qpos[:], data.mocap_pos.flat, data.mocap_quat.flat = np.split(pose, [model.nq, model.nq + 3 * model.nmocap])
-    mujoco.mj_fwdPosition(model, data)
+    turns = model.nq + 3 * model.nmocap
+    data.qpos[:], data.mocap_pos.flat, data.mocap_quat.flat = pose[: model.nq], pose[model.nq : turns], pose[turns:]
+    for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight, mujoco.mj_flex, mujoco.mj_tendon):
+        stage(model, data)
 
 
 def resample(model: mujoco.MjModel, poses: np.ndarray, positions: np.ndarray) -> np.ndarray:

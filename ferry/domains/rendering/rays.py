@@ -1,57 +1,67 @@
 """Drawing by casting a ray through each pixel, for machines without OpenGL."""
 
+from typing import NamedTuple
+
 import mujoco
 import numpy as np
 
+from ferry.data.optics import Eye, pixel_rays
+from ferry.domains.rendering.look import Look, colours_of
+from ferry.domains.rendering.rig import planes
+
 SKY = (0.72, 0.8, 0.88)
-LIGHT = np.array([0.3, -0.4, 0.87])
+LIGHT = (0.3, -0.4, 0.87)
 TILE_METRES = 0.5
 HAZE_METRES = 25.0
-DEFAULT_GREY = (0.5, 0.5, 0.5, 1.0)
+SHOWN_GROUPS = mujoco.MjvOption().geomgroup.copy()
+
+
+class Hits(NamedTuple):
+    """One row for each ray."""
+
+    geoms: np.ndarray
+    """-1 for a miss."""
+    distances: np.ndarray
+    """In lengths of the direction."""
+    normals: np.ndarray
+    directions: np.ndarray
+
+
+def cast(model: mujoco.MjModel, data: mujoco.MjData, eye: Eye, rays: np.ndarray) -> Hits:
+    """Follow (count, 3) `pixel_rays` from an `eye` in the world's frame."""
+    directions, count = rays @ (eye.axes * (eye.spread, eye.spread, 1)).T, len(rays)
+    geoms, distances, normals = np.empty(count, np.int32), np.empty(count), np.zeros((count, 3))
+    mujoco.mj_multiRay(
+        model, data, eye.position, directions.ravel(), SHOWN_GROUPS, True, -1,
+        geoms, distances, normals.ravel(), count, mujoco.mjMAXVAL,
+    )  # fmt: skip
+    return Hits(geoms, distances, normals, directions)
 
 
 class RayRenderer:
     """Flat colours and diffuse light. Textured planes get a plain check, so that motion over them shows."""
 
-    def __init__(self, model: mujoco.MjModel, camera: mujoco.MjvCamera, size: int) -> None:
-        self._model, self._camera, self._size = model, camera, size
-        self._scene = mujoco.MjvScene(model, maxgeom=1)
-        self._groups = mujoco.MjvOption().geomgroup.copy()
-        offsets = (np.arange(size) + 0.5) / size * 2 - 1
-        across, down = np.meshgrid(offsets, offsets)
-        self._pixels = np.stack([across.ravel(), -down.ravel(), np.ones(size * size)], axis=1)
-        # A ray that hits nothing reports geom -1, which is the last row.
-        self._colours = np.array([*(_colour(model, geom) for geom in range(model.ngeom)), SKY], np.float32)
-        is_plane = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
-        self._checked = np.append(is_plane & (model.geom_matid >= 0), False)
+    def __init__(self, model: mujoco.MjModel, look: Look) -> None:
+        self._model, self._size, self._rays = model, look.size, pixel_rays(*look.size)
+        self._sky = 255 * np.array(look.background or SKY, np.float32)
+        self._light = np.array(look.light or LIGHT) / (np.linalg.norm(look.light or LIGHT) or 1)
+        plain = np.vstack([255 * colours_of(model), self._sky])  # A miss is geom -1, and so the last row.
+        is_floor, checked = np.append(planes(model), False), plain.copy()
+        checked[is_floor & np.append(model.geom_matid >= 0, False)] *= 0.7
+        if look.floor_check:
+            plain[is_floor], checked[is_floor] = 255 * np.array([look.floor or (1, 1, 1), look.floor_check])
+        self._colours = np.stack([plain, checked], axis=1).reshape(-1, 3).astype(np.float32)
 
-    def draw(self, data: mujoco.MjData) -> np.ndarray:
-        """Return (size, size, 3) uint8, top row first."""
-        origin, directions = self._rays(data)
-        count = len(directions)
-        geoms, distances, normals = np.empty(count, np.int32), np.empty(count), np.zeros((count, 3))
-        mujoco.mj_multiRay(
-            self._model, data, origin, directions.ravel(), self._groups, True, -1,
-            geoms, distances, normals.ravel(), count, mujoco.mjMAXVAL,
-        )  # fmt: skip
-        facing = np.abs(np.einsum("ij,ij->i", normals, directions))
-        brightness = 0.35 + 0.45 * (normals @ LIGHT).clip(min=0) + 0.3 * facing
-        tiles = np.floor((origin[:2] + distances[:, None] * directions[:, :2]) / TILE_METRES).astype(int)
-        brightness[self._checked[geoms] & ((tiles[:, 0] ^ tiles[:, 1]) & 1 == 1)] *= 0.7
-        clarity = np.where(geoms < 0, 0, np.exp(-((distances / HAZE_METRES) ** 2)))
-        image = self._colours[geoms] * (brightness * clarity)[:, None] + np.outer(1 - clarity, SKY)
-        return (255 * image.clip(max=1)).astype(np.uint8).reshape(self._size, self._size, 3)
-
-    def _rays(self, data: mujoco.MjData) -> tuple[np.ndarray, np.ndarray]:
-        """Return the camera's position, (3,), and each pixel's unit direction, (size * size, 3)."""
-        mujoco.mjv_updateCamera(self._model, data, self._camera, self._scene)
-        eye = mujoco.mjv_averageCamera(*self._scene.camera)
-        spread = eye.frustum_top / eye.frustum_near
-        directions = self._pixels @ np.stack([spread * np.cross(eye.forward, eye.up), spread * eye.up, eye.forward])
-        return eye.pos.astype(float), directions / np.linalg.norm(directions, axis=1, keepdims=True)
-
-
-def _colour(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    material = model.geom_matid[geom]
-    uses_material = material >= 0 and tuple(model.geom_rgba[geom]) == DEFAULT_GREY
-    return (model.mat_rgba[material] if uses_material else model.geom_rgba[geom])[:3]
+    def draw(self, data: mujoco.MjData, eye: Eye) -> np.ndarray:
+        """Return (height, width, 3) uint8, top row first."""
+        geoms, distances, normals, directions = cast(self._model, data, eye, self._rays)
+        brightness = 0.35 + 0.45 * (normals @ self._light).clip(min=0) + 0.3 * np.abs(normals @ eye.axes[:, 2])
+        across, along = (
+            np.floor((eye.position[axis] + distances * directions[:, axis]) / TILE_METRES).astype(np.int32)
+            for axis in (0, 1)
+        )
+        clarity = (np.exp(-np.square(distances / HAZE_METRES, dtype=np.float32)) * (geoms >= 0))[:, None]
+        image = self._colours.take(2 * geoms + ((across ^ along) & 1), axis=0)
+        image *= brightness.astype(np.float32)[:, None]
+        image = self._sky + clarity * (image - self._sky)
+        return np.minimum(image, 255).astype(np.uint8).reshape(*self._size, 3)
