@@ -208,3 +208,31 @@ def spend_too_much(problem):
 
 def return_nothing(problem):
     return None
+
+
+def draw_point(position, shape, colours, slide=0.0):
+    """A disc for the point and a bar along the bottom, on a plain ground."""
+    rows, columns = np.indices(shape) + 0.5
+    x, y = 3.6 * (columns - shape[1] / 2) / shape[0] - slide, 3.6 * (shape[0] / 2 - rows) / shape[0]
+    is_disc, is_bar = np.hypot(x - position[0], y - position[1]) < 0.3, (abs(y + 1.45) < 0.12) & (abs(x) < 0.9)
+    return np.array(colours, np.uint8)[np.where(is_disc, 1, 2 * is_bar)]
+
+
+class PaintedPoint(Point):
+    def render(self):
+        return draw_point(self.position, (60, 60), [(255, 255, 255), (200, 30, 30), (0, 0, 0)])
+
+
+class FilmedPoint(gymnasium.ObservationWrapper):
+    """The point as a camera of its own shows it: elsewhere, in other colours, and channels first."""
+
+    def __init__(self, with_x=False, covered=False):
+        super().__init__(Point())
+        self.with_x, self.covered, image = with_x, covered, Box(0, 255, (3, 24, 32), np.uint8)
+        self.observation_space = Dict({"camera": image, "ruler": Box(-999, 999, (1,))}) if with_x else image
+
+    def observation(self, position):
+        frame = draw_point(position, (24, 32), [(20, 60, 90), (250, 220, 40), (90, 200, 160)], slide=0.25)
+        frame = self.np_random.integers(0, 6, frame.shape, np.uint8) if self.covered else frame
+        frame = np.moveaxis(frame, -1, 0)
+        return {"camera": frame, "ruler": 100 * position[:1]} if self.with_x else frame

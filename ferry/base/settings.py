@@ -1,5 +1,6 @@
 """The base of every table in a task file."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,6 +10,12 @@ from ferry.base.errors import FerryError, describe_unknown
 
 as_list = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 """For a key that takes one value or several."""
+any_case = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
+
+
+def names_function(name: str) -> bool:
+    """Whether it is "module:function". Gymnasium's own "module:Name-v0" is not."""
+    return re.fullmatch(r"[\w.]+:[\w.]+", name) is not None
 
 
 class Settings(BaseModel):

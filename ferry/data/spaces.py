@@ -71,6 +71,11 @@ class Picture(BaseModel, frozen=True):
             return frames[..., :3]
         return frames[..., -1:] if frames.shape[-1] % 3 else frames[..., -3:]
 
+    def for_eyes(self, frame: np.ndarray) -> np.ndarray:
+        """Return one frame as (height, width, 3) uint8."""
+        levels = 255 * (self.arrange(frame[None])[0].astype(float) - self.low) / (self.high - self.low)
+        return np.broadcast_to(levels.round().clip(0, 255), (*levels.shape[:2], 3)).astype(np.uint8)
+
     @property
     def layout(self) -> tuple[int, ...]:
         """Height, width and channels."""
@@ -122,6 +127,13 @@ class Spaces(BaseModel):
         """Map (..., action_size) from the environment's units to [-1, 1]."""
         centre, reach = self._action_range
         return ((actions - centre) / np.where(reach > 0, reach, 1)).astype(np.float32)
+
+    def from_user(self, action: Any) -> np.ndarray:
+        """Check an action from a user's function, and map it to (action_size,) in [-1, 1]."""
+        values = np.asarray(action, float).ravel()
+        if values.size != self.action_size or not np.isfinite(values).all():
+            raise FerryError(f"The action is {values}. Give {self.action_size} finite numbers.")
+        return self.normalise(values).clip(-1, 1)
 
     def denormalise(self, actions: np.ndarray) -> np.ndarray:
         """Map (..., action_size) from [-1, 1] to the environment's units and type, never past the bounds."""

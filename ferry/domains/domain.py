@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ferry.base.errors import FerryError
+from ferry.base.errors import FerryError, require_choice
 from ferry.data.skeleton import Skeleton
 from ferry.domains.camera_shift import CameraShift
 from ferry.domains.description import describe
@@ -17,6 +17,7 @@ from ferry.domains.instance import Instance, Outcome
 from ferry.domains.limbs import with_limbs
 from ferry.domains.loading import declared_episode_steps, innermost, make_environment, mujoco_model
 from ferry.domains.physics_shift import shift_physics, shifts_physics
+from ferry.domains.rendering.rig import camera_names
 from ferry.domains.settings import EnvironmentSettings, Shift
 from ferry.domains.skeleton import read_skeleton
 
@@ -114,6 +115,13 @@ class Domain:
     def __exit__(self, *_: object) -> None:
         for opened in [*self._cameras, *(instance.env for instance in self.instances)]:
             close(opened)
+
+
+def require_camera(recipe: Recipe, name: str) -> None:
+    env = recipe.make()
+    close(env)
+    model = mujoco_model(env)
+    require_choice("camera", name, camera_names(model) if model else [])
 
 
 def close(env: Any) -> None:

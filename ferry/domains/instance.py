@@ -45,7 +45,7 @@ class Instance:
         self._camera: CameraShift | None = None
         self.frame: Frame | None = None
         """The latest observation's image."""
-        self._episode_steps, self._blind = episode_steps, blind
+        self.episode_steps, self._blind = episode_steps, blind
         self._steps = 0
         self.is_old_style = False
         """Whether `step` has returned Gym's four values."""
@@ -109,7 +109,7 @@ class Instance:
         return joint_state_names(mujoco_model(self.env)) if mujoco_data(self.env) else []
 
     def _interpret(self, result: tuple[Any, ...]) -> Outcome:
-        out_of_time = self._steps >= self._episode_steps
+        out_of_time = self._steps >= self.episode_steps
         info = result[-1] if not self._blind and isinstance(result[-1], Mapping) else {}
         self.is_old_style = len(result) == 4
         if self.is_old_style:

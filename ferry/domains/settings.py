@@ -1,13 +1,12 @@
 """How a task file describes an environment and its shift."""
 
-import re
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from ferry.base.errors import FerryError
-from ferry.base.settings import Settings, as_list
+from ferry.base.settings import Settings, as_list, names_function
 from ferry.domains.rendering.look import Look
 
 WHOLE_MODEL = "*"
@@ -88,5 +87,4 @@ class EnvironmentSettings(Settings):
 
     @property
     def is_factory(self) -> bool:
-        """Whether `env` is "module:function". Gymnasium's own "module:Name-v0" is an id."""
-        return re.fullmatch(r"[\w.]+:[\w.]+", self.env) is not None
+        return names_function(self.env)

@@ -14,6 +14,8 @@ from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.rollout import Behaviour, record, rollout, spooled
 
+__all__ = ["Behaviour", "Episode", "TargetView"]
+
 
 class Episode(NamedTuple):
     transitions: Transitions
@@ -62,14 +64,15 @@ class TargetView:
         self.episodes.append(record(steps))
         return Episode(self.episodes[-1], whole=bool(last.ended[0]))
 
-    def run(self, act: Callable[[np.ndarray], ArrayLike], limit: int | None = None) -> Transitions:
-        """As `episode`, for a function from one flat observation to an action in the target's own units."""
+    def run(self, act: Callable[..., ArrayLike], limit: int | None = None) -> Transitions:
+        """As `episode`, for a function from one flat observation to an action in the target's own units.
+
+        Where the target has a camera, the function is given the frame as a second argument.
+        """
 
         def behave(moment: Moment) -> np.ndarray:
-            action = np.asarray(act(moment.observations[0].copy()), float).reshape(1, -1)
-            if action.size != self.spaces.action_size or not np.isfinite(action).all():
-                raise FerryError(f"The action is {action[0]}. Give {self.spaces.action_size} finite numbers.")
-            return self.spaces.normalise(action)
+            frames = [] if moment.frames is None else [moment.frames[0].load()]
+            return self.spaces.from_user(act(moment.observations[0].copy(), *frames))[None]
 
         return self.episode(behave, limit).transitions
 

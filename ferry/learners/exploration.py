@@ -10,7 +10,7 @@ from ferry.models.policy import Policy
 
 def greedy(policy: Policy) -> Behaviour:
     history = History(policy.chain.history)
-    return lambda moment: policy.act(history.advance(moment))
+    return lambda moment: policy.act(history.advance(policy.see(moment)))
 
 
 def uniform(spaces: Spaces, generator: np.random.Generator) -> Behaviour:

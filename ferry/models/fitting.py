@@ -44,11 +44,12 @@ def fit_pairs(
     steps: int,
     rate: float,
     advance: Callable[[int], object],
+    batch_size: int = BATCH_SIZE,
 ) -> None:
     """As `fit`, for a loss of inputs and their labels."""
-    unused = inputs[:, :0]
+    unused = inputs.new_empty(len(inputs), 0)
     rows = Rows(inputs, labels, unused, unused, unused, unused)
-    fit(parameters, lambda batch: loss(batch.observations, batch.actions), rows, steps, rate, advance)
+    fit(parameters, lambda batch: loss(batch.observations, batch.actions), rows, steps, rate, advance, batch_size)
 
 
 def regress(inputs: Tensor, outputs: Tensor) -> nn.Linear:
@@ -63,7 +64,9 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
     """Take one step on the optimiser's parameters. No gradient is computed for any other."""
     parameters = optimiser.param_groups[0]["params"]
     for parameter, gradient in zip(parameters, torch.autograd.grad(loss, parameters), strict=True):
-        parameter.grad = gradient.contiguous()
+        # Fused Adam needs each gradient laid out as its parameter is.
+        is_alike = gradient.stride() == parameter.stride()
+        parameter.grad = gradient if is_alike else torch.empty_like(parameter).copy_(gradient)
     optimiser.step()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -95,6 +96,11 @@ class StateTranslator(Link):
         self.residual = Mlp([window_size, width, width, state_size], functional.silu) if width else None
         if self.residual:
             self.residual.start_at_zero()
+
+    def ignore_actions(self, motors: np.ndarray) -> None:
+        """Leave the earlier commands to the masked `motors` out of the window."""
+        readings = np.zeros(self.linear.in_features, bool)
+        self.standardise.scale[np.hstack([readings, *[motors, readings] * self.sizes["history"]])] = torch.inf
 
     def _latest(self, windows: Tensor) -> Tensor:
         # Not cut off as the residual's input is: a policy may go far past the readings that set the scale.

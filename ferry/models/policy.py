@@ -6,8 +6,10 @@ import numpy as np
 import torch
 
 from ferry.base.errors import FerryError
+from ferry.data.frames import Frame, handles
 from ferry.data.history import History, Moment
 from ferry.data.spaces import Spaces
+from ferry.models.encoder import Encoder
 from ferry.models.links import Chain
 
 
@@ -15,10 +17,13 @@ class Policy:
     """Maps an environment's observation to the action that its `step` takes.
 
     `notes` holds plain facts that travel with the file: the discount, and for a translated policy its verdict.
+    An `encoder` turns each frame into more readings for the chain.
     """
 
-    def __init__(self, chain: Chain, spaces: Spaces, notes: dict[str, Any] | None = None) -> None:
-        self.chain = chain
+    def __init__(
+        self, chain: Chain, spaces: Spaces, notes: dict[str, Any] | None = None, encoder: Encoder | None = None
+    ) -> None:
+        self.chain, self.encoder = chain, encoder
         self.spaces = spaces
         self.notes = notes or {}
         self.device = next(chain.parameters()).device
@@ -35,9 +40,13 @@ class Policy:
         if not np.isfinite(readings).all():
             name = self.spaces.observation_names[np.isfinite(readings).argmin()]
             raise FerryError(f"The reading {name!r} is not finite, so the policy has no action. Check that sensor.")
-        moment = Moment(readings[None], np.zeros(1, int), np.array([self._starting]), self._last_actions)
-        self._starting, self._last_actions = False, self.act(self._history.advance(moment))
+        frames = handles([Frame.holding(self.encoder.picture.take(observation))]) if self.encoder else None
+        moment = Moment(readings[None], np.zeros(1, int), np.array([self._starting]), self._last_actions, frames)
+        self._starting, self._last_actions = False, self.act(self._history.advance(self.see(moment)))
         return self.spaces.denormalise(self._last_actions[0]).reshape(self.spaces.action_shape)
+
+    def see(self, moment: Moment) -> Moment:
+        return self.encoder.see(moment) if self.encoder else moment
 
     @torch.inference_mode()
     def act(self, observations: np.ndarray) -> np.ndarray:

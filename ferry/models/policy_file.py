@@ -12,6 +12,7 @@ from ferry.base.errors import FerryError, explained, require_choice
 from ferry.base.files import atomic_path, format_header, hash_path, read_json, require_format, write_json
 from ferry.data.spaces import Spaces
 from ferry.models.critic import Critic
+from ferry.models.encoder import Encoder
 from ferry.models.links import LINKS, Chain
 from ferry.models.policy import Policy
 
@@ -19,6 +20,7 @@ FORMAT_VERSION = 1
 HEADER = "policy.json"
 WEIGHTS = "weights.safetensors"
 CRITIC_WEIGHTS = "critic.safetensors"
+ENCODER_WEIGHTS = "encoder.safetensors"
 
 
 def write_policy(folder: Path, policy: Policy, critic: Critic | None = None) -> None:
@@ -32,6 +34,8 @@ def write_policy(folder: Path, policy: Policy, critic: Critic | None = None) -> 
             "sha256": write_weights(partial / WEIGHTS, policy.chain),
             "notes": policy.notes,
         }
+        if encoder := policy.encoder:
+            header["encoder"] = {"sizes": encoder.sizes, "sha256": write_weights(partial / ENCODER_WEIGHTS, encoder)}
         if critic:
             header["critic"] = {"sizes": critic.sizes, "sha256": write_weights(partial / CRITIC_WEIGHTS, critic)}
         write_json(partial / HEADER, header)
@@ -40,11 +44,15 @@ def write_policy(folder: Path, policy: Policy, critic: Critic | None = None) -> 
 def read_policy(folder: Path, device: torch.device) -> Policy:
     with _reading(folder):
         header = _read_header(folder)
+        spaces, encoder = Spaces.model_validate(header["spaces"]), None
         with torch.random.fork_rng(devices=[]):
             links = [LINKS[require_choice("link", link["kind"], LINKS)](**link["sizes"]) for link in header["links"]]
+            if spaces.picture and (entry := header.get("encoder")):
+                encoder = Encoder(spaces.picture, **entry["sizes"]).to(device)
+                read_weights(folder / ENCODER_WEIGHTS, entry["sha256"], encoder)
         chain = Chain(links)
         read_weights(folder / WEIGHTS, header["sha256"], chain)
-        return Policy(chain.to(device), Spaces.model_validate(header["spaces"]), header["notes"])
+        return Policy(chain.to(device), spaces, header["notes"], encoder)
 
 
 def read_critic(folder: Path, device: torch.device) -> Critic | None:

@@ -4,24 +4,33 @@ Apart from the rivals that are marked so, only this stage reads the target's rew
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ferry.base.console import progress_bar
-from ferry.base.errors import require_choice
-from ferry.base.randomness import seed_stream
-from ferry.domains.domain import close
-from ferry.domains.loading import mujoco_model
-from ferry.domains.rendering.rig import camera_names
+from ferry.base.errors import FerryError
+from ferry.base.randomness import seed_stream, stream
+from ferry.domains.domain import require_camera
+from ferry.domains.rendering.film import RAYS, best_renderer
+from ferry.domains.simulator import Simulator
+from ferry.learners.exploration import noisy
+from ferry.models.policy import Policy
+from ferry.pipeline.collect_data import SOURCE_NOISE
 from ferry.pipeline.run import Run
 from ferry.pipeline.task import EvaluateSettings
-from ferry.report.footage import Performance, perform
+from ferry.report.beliefs import Witness
+from ferry.report.footage import PANEL_PIXELS, RAY_PIXELS, Performance, perform
 from ferry.report.page import write_page
 from ferry.report.statistics import summarise
 from ferry.report.summary import as_text, summary
-from ferry.report.videos import write_videos
+from ferry.report.videos import Imagine, write_videos
 from ferry.transfer.direct import direct_policy
+
+LIKENESS_STEPS = 12_000
+LIKENESS_EPISODE_STEPS = 200
 
 
 def settings(run: Run, options: Mapping[str, Any]) -> EvaluateSettings:
@@ -29,10 +38,7 @@ def settings(run: Run, options: Mapping[str, Any]) -> EvaluateSettings:
     chosen = run.task.settings.evaluate.with_options(**given)
     if chosen.camera is not None:
         for recipe in (run.source, run.target):
-            env = recipe.make()
-            close(env)
-            model = mujoco_model(env)
-            require_choice("camera", chosen.camera, camera_names(model) if model else [])
+            require_camera(recipe, chosen.camera)
     return chosen
 
 
@@ -49,15 +55,23 @@ def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any
     }
     runnable = {name: (recipe, policy) for name, (recipe, policy) in entrants.items() if policy}
     seeds = list(islice(seed_stream(run.seed, "evaluation"), settings.episodes))
+    names, filming = source.spaces.observation_names, settings.videos > 0
+    witnesses = {"translated": Witness(translated, names, len(seeds), filming)} if translated.encoder else {}
     with progress_bar("evaluate", len(runnable) * len(seeds), "episode") as bar:
-        performances = {name: perform(recipe, policy, seeds, bar.update) for name, (recipe, policy) in runnable.items()}
-    videos, note = write_videos(folder / "videos", performances, settings.videos, settings.camera)
+        performances = {
+            name: perform(recipe, policy, seeds, bar.update, witnesses.get(name))
+            for name, (recipe, policy) in runnable.items()
+        }
+    imagine = _imagination(run, source) if witnesses and filming else None
+    videos, note = write_videos(folder / "videos", performances, settings.videos, settings.camera, imagine)
     results = {
         "results": {name: summarise(performances[name].scores) if name in performances else None for name in entrants},
         "returns": {name: performance.scores.returns.tolist() for name, performance in performances.items()},
         "videos": videos,
         "video_note": note,
         "start_note": _start_note(performances.values(), len(seeds)),
+        "state_errors": witnesses["translated"].state_errors() if witnesses else {},
+        "renderer": picture.renderer if (picture := translated.spaces.picture) else None,
     }
     report = summary(run.task.name, run.seed, run.results("translate"), results)
     write_page(folder / "report.html", report, run.task.settings.description, run.results("train-source"))
@@ -67,6 +81,16 @@ def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any
 def describe(results: dict[str, Any]) -> str:
     notes = [f"  {note}" for note in (results["start_note"], results["video_note"]) if note]
     return "\n".join(["Means, with 95% intervals:", as_text(results["results"]), *notes])
+
+
+def _imagination(run: Run, policy: Policy) -> Imagine | None:
+    """Return a way to draw the source at any state, unless it cannot be drawn."""
+    with Simulator(run.source, seed_stream(run.seed, "likeness")) as simulator, suppress(FerryError):
+        studio = simulator.studio(run.task.settings.translate.camera, seed_stream(run.seed, "likeness"))
+        acting = noisy(policy, SOURCE_NOISE, stream(run.seed, "likeness noise"))
+        shot = studio.shoot(acting, round(LIKENESS_STEPS / studio.cost), LIKENESS_EPISODE_STEPS)
+        return partial(studio.pictures, shot, size=RAY_PIXELS if best_renderer() == RAYS else PANEL_PIXELS)
+    return None
 
 
 def _start_note(performances: Iterable[Performance], episodes: int) -> str | None:

@@ -1,16 +1,18 @@
 """The methods that `--method` names."""
 
+import inspect
 import pkgutil
-import re
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from ferry.base.errors import FerryError, describe_unknown, explained
-from ferry.base.files import scratch_path
+from ferry.base.files import hash_path, scratch_path
+from ferry.base.settings import names_function
 from ferry.baselines import rewarded
-from ferry.domains.randomized import RandomisedDomain
 from ferry.domains.loading import import_beside
+from ferry.domains.randomized import RandomisedDomain
 from ferry.models.policy_file import read_policy
 from ferry.pipeline.run import Run
 from ferry.pipeline.train_source import fetch_or_train
@@ -40,14 +42,13 @@ def find_method(name: str, run: Run) -> Method:
         OWN_METHOD: Method(method.transfer, rounds.planned_updates),
         "dcc": Method(rival(dcc.dcc), lambda settings, budget: dcc.planned_updates(Effort(settings.effort))),
         "direct": Method(rival(rivals.direct)),
+        "unadapted": Method(rival(rivals.unadapted)),
         "randomized": Method(rival(partial(_randomized, run))),
         "finetune": Method(rival(partial(rewarded.finetune, target, learner)), lambda settings, budget: budget, True),
         "scratch": Method(rival(partial(rewarded.scratch, target, learner)), lambda settings, budget: budget, True),
     }
-    if re.fullmatch(r"[\w.]+:[\w.]+", name):
-        import_beside(name.partition(":")[0], run.task.path.parent)
-        with explained(f"Cannot find the method {name!r}", "Check the function's name."):
-            return Method(rival(rivals.users_method(name, pkgutil.resolve_name(name))))
+    if names_function(name):
+        return Method(rival(rivals.users_method(name, _users_function(name, run))))
     if name not in methods:
         raise FerryError(f"{describe_unknown('method', name, methods)} For your own, write module:function.")
     if name in ("direct", "randomized", "finetune") and not run.correspondence.is_usable:
@@ -55,11 +56,29 @@ def find_method(name: str, run: Run) -> Method:
             f"--method {name} runs a source policy as it is, which needs a counterpart for each of its readings and "
             "for some motor. Give them in translate.correspondence, or choose another method."
         )
+    needs_sight = run.correspondence.needs_sight
+    if (name, needs_sight) in (("unadapted", False), ("scratch", True)):
+        kind = "a target that must be read from its image"
+        raise FerryError(f"--method {name} is {'not' if needs_sight else 'only'} for {kind}. Choose another.")
     if name == "randomized" and not run.correspondence.source.skeleton:
         raise FerryError(
             "--method randomized needs a source with a MuJoCo model at env.unwrapped.model. Choose another."
         )
     return methods[name]
+
+
+def method_code(run: Run) -> str | None:
+    """Hash the file of a user's method, so that an edited one runs again."""
+    if not names_function(run.method):
+        return None
+    module = import_beside(run.method.partition(":")[0], run.task.path.parent)
+    return hash_path(Path(inspect.getfile(module)))
+
+
+def _users_function(name: str, run: Run) -> Callable[[Problem], object]:
+    import_beside(name.partition(":")[0], run.task.path.parent)
+    with explained(f"Cannot find the method {name!r}", "Check the function's name."):
+        return pkgutil.resolve_name(name)
 
 
 def _randomized(run: Run, problem: Problem) -> Proposal:

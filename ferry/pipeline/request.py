@@ -24,7 +24,7 @@ class Request:
     device: str = "cpu"
     """Where networks train: cpu, cuda or cuda:N."""
     method: Annotated[str | None, UNSTATED_DEFAULT] = None
-    """ferry (the default), dcc, direct, randomized, finetune, scratch, or your own module:function."""
+    """ferry (the default), dcc, direct, unadapted, randomized, finetune, scratch, or your own module:function."""
     overwrite: bool = False
     """Start afresh in the folder of another run or method. Its results move to replaced/."""
 

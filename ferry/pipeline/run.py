@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.fingerprint import fingerprint
@@ -36,7 +37,9 @@ class Run:
     @cached_property
     def target(self) -> Recipe:
         settings = self.task.settings.target
-        return Recipe(settings, self.task.path.parent, settings.shift.for_seed(self.seed), self.source.fallback_episode_steps)
+        return Recipe(
+            settings, self.task.path.parent, settings.shift.for_seed(self.seed), self.source.fallback_episode_steps
+        )
 
     @cached_property
     def source_fingerprint(self) -> dict[str, Any]:
@@ -53,6 +56,11 @@ class Run:
     @cached_property
     def correspondence(self) -> Correspondence:
         with Domain(self.source) as source, Domain(self.target, blind=True) as target:
+            if source.spaces.picture:
+                raise FerryError(
+                    f"The source {self.source.settings.env} observes images, and a source policy must read states. "
+                    "Give the environment that observes its state as the source, and this one as the target."
+                )
             robots = Robot(source.spaces, source.skeleton), Robot(target.spaces, target.skeleton)
         return correspond(*robots, self.task.settings.translate.correspondence)
 

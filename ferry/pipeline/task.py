@@ -5,21 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from ferry.base.errors import FerryError
-from ferry.base.settings import Settings
+from ferry.base.settings import Settings, any_case
 from ferry.domains.settings import EnvironmentSettings, Shift
 from ferry.learners.settings import LearnerSettings
 from ferry.pipeline.catalogue import find_task
 from ferry.transfer.settings import TranslateSettings
 
 LARGEST_FILE_BYTES = 1_000_000
-_any_case = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
 
 
 class SourceSettings(EnvironmentSettings):
-    learner: Annotated[str, _any_case] = "td3"
+    learner: Annotated[str, any_case] = "td3"
     steps: int = Field(default=400_000, ge=100, le=1_000_000_000)
     policy: str | None = None
     settings: LearnerSettings = LearnerSettings()
@@ -44,7 +43,7 @@ class TargetSettings(EnvironmentSettings):
 class CollectSettings(Settings):
     source_transitions: int = Field(default=100_000, ge=100, le=10_000_000)
     target_transitions: int | None = Field(default=None, ge=2)
-    policy: Annotated[Literal["noisy", "trained", "random"], _any_case] = "noisy"
+    policy: Annotated[Literal["noisy", "trained", "random"], any_case] = "noisy"
 
 
 class EvaluateSettings(Settings):

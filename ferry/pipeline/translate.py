@@ -1,11 +1,12 @@
 """Stage 3: learn the translators, spending the rest of the target's budget."""
 
-import inspect
-import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from torch import nn
 
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
@@ -14,11 +15,13 @@ from ferry.base.randomness import seed_stream, stream
 from ferry.data.replay import Rows
 from ferry.data.store import read_dataset, write_dataset
 from ferry.data.transitions import Transitions, concatenate
+from ferry.domains.domain import require_camera
 from ferry.domains.simulator import Simulator
+from ferry.models.backbones import build_backbone
 from ferry.models.compute import repeatable
 from ferry.models.policy_file import WEIGHTS, read_critic, read_weights, write_policy, write_weights
 from ferry.pipeline.cache import cached
-from ferry.pipeline.methods import find_method
+from ferry.pipeline.methods import find_method, method_code
 from ferry.pipeline.run import Run
 from ferry.report.summary import correspondence_table
 from ferry.transfer import source_models
@@ -37,11 +40,24 @@ REFERENCE_SHARE = 0.12
 def settings(run: Run, options: Mapping[str, Any]) -> TranslateSettings:
     chosen = run.task.settings.translate.with_options(method=options.get("method"))
     find_method(chosen.method, run)
+    if chosen.camera is not None:
+        require_camera(run.source, chosen.camera)
+    if isinstance(chosen.pretrained, str):
+        chosen = chosen.with_options(pretrained=str(run.task.path.parent / Path(chosen.pretrained).expanduser()))
+    if run.correspondence.needs_sight:
+        # A missing library or file shows now, and not after the source has trained.
+        with repeatable(run.seed, "check"):
+            build_backbone(chosen.encoder, chosen.pretrained, 3, 1)
     return chosen
 
 
 def inputs(run: Run) -> dict[str, Any]:
-    return run.fingerprints() | {"budget": run.task.settings.target.steps, "method_code": _method_code(run)}
+    weights = run.task.settings.translate.pretrained
+    return run.fingerprints() | {
+        "budget": run.task.settings.target.steps,
+        "method_code": method_code(run),
+        "pretrained_weights": hash_path(run.task.path.parent / weights) if isinstance(weights, str) else None,
+    }
 
 
 def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, Any]:
@@ -54,10 +70,12 @@ def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, An
             raise FerryError(f"Only {view.remaining} target steps are left. Collect fewer, or raise target.steps.")
         data = read_dataset(path / "data/source.h5")
         reference = probe_source(simulator, max(int(REFERENCE_SHARE * len(data)), 500), stream(run.seed, "reference"))
-        models = _source_models(run, data, reference, settings.effort)
-        source = Source(
-            run.policy("source"), read_critic(path / "source", run.device), data, reference, simulator, models
+        models, remember = (
+            _source_models(run, data, reference, settings.effort),
+            partial(_remember, run, settings.effort),
         )
+        critic = read_critic(path / "source", run.device)
+        source = Source(run.policy("source"), critic, data, reference, simulator, models, remember)
         with progress_bar("translate", method.planned_updates(settings, view.remaining), "update") as bar:
 
             def advance(updates: int) -> None:
@@ -90,34 +108,35 @@ def describe(results: dict[str, Any]) -> str:
     return "\n  ".join([verdict, *results["findings"]])
 
 
-def _method_code(run: Run) -> str | None:
-    """Hash the file of a user's method, so that an edited one runs again."""
-    if ":" not in run.method:
-        return None
-    find_method(run.method, run)
-    return hash_path(Path(inspect.getfile(pkgutil.resolve_name(run.method.partition(":")[0]))))
-
-
 def _source_models(run: Run, data: Transitions, reference: Transitions, share: float) -> SourceModels:
     """Every shift of one source needs the same models, so runs share them."""
     with repeatable(run.seed, "source models"):
         models = SourceModels(Rows.of(data, run.device), Rows.of(reference, run.device))
 
-    def make(entry: Path) -> None:
-        with (
-            repeatable(run.seed, "source model training"),
-            progress_bar("source models", source_models.planned_updates(Effort(share)), "update") as bar,
-        ):
+    def learn() -> None:
+        with progress_bar("source models", source_models.planned_updates(Effort(share)), "update") as bar:
             models.learn(Effort(share, bar.update))
-        entry.mkdir()
-        write_json(entry / "sha256.json", write_weights(entry / WEIGHTS, models))
 
-    key = {
+    _remember(run, share, "source model", {}, models, learn)
+    return models
+
+
+def _remember(
+    run: Run, share: float, name: str, settings: dict[str, Any], module: nn.Module, learn: Callable[[], object]
+) -> None:
+    """Fill `module` from the cache, where `learn` first puts it if it is missing."""
+
+    def make(entry: Path) -> None:
+        with repeatable(run.seed, f"{name} training"):
+            learn()
+        entry.mkdir()
+        write_json(entry / "sha256.json", write_weights(entry / WEIGHTS, module))
+
+    key = settings | {
         "source": run.source_fingerprint,
         "data": hash_path(run.folder.path / "data/source.h5"),
         "effort": share,
         "seed": run.seed,
         "device": run.device.type,
     }
-    cached("models", key, make, lambda entry: read_weights(entry / WEIGHTS, read_json(entry / "sha256.json"), models))
-    return models
+    cached("models", key, make, lambda entry: read_weights(entry / WEIGHTS, read_json(entry / "sha256.json"), module))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,6 +19,7 @@ from ferry.domains.rendering.poses import read_pose, resample
 from ferry.domains.rollout import Scores, Step, rollout, tally
 from ferry.learners.exploration import greedy
 from ferry.models.policy import Policy
+from ferry.report.beliefs import Witness
 
 COPIES = 25
 FRAME_RATE = 20
@@ -41,10 +43,12 @@ class Performance:
     model: mujoco.MjModel | None
     poses: list[list[np.ndarray]]
     """For each episode in a MuJoCo domain, the pose before each step."""
+    witness: Witness | None
+    """For a policy that reads a camera."""
 
     @property
     def drawn_by_rays(self) -> bool:
-        return self.model is not None and best_renderer() == RAYS
+        return self.model is not None and not self.witness and best_renderer() == RAYS
 
     def frame_steps(self, episode: int) -> np.ndarray:
         """Return the fractional step that each frame shows, in real time."""
@@ -53,11 +57,16 @@ class Performance:
         )
         return np.arange(max(math.ceil(round(seconds * FRAME_RATE, 6)), 1)) / (FRAME_RATE * self.period)
 
+    def whole_steps(self, episode: int) -> np.ndarray:
+        return (self.frame_steps(episode) + 1e-6).astype(int)
+
     def frames(self, episode: int, camera: str | None) -> Iterator[np.ndarray]:
         """Yield one (height, width, 3) uint8 frame for each of `frame_steps`."""
         steps = self.frame_steps(episode)
+        if self.witness and (picture := self.policy.spaces.picture):
+            return (picture.for_eyes(self.witness.frames[episode][step].load()) for step in self.whole_steps(episode))
         if self.model is None:
-            return self._own_frames(episode, (steps + 1e-6).astype(int))
+            return self._own_frames(episode, self.whole_steps(episode))
         poses = resample(self.model, np.array(self.poses[episode]), steps)
         return film(self.model, poses, camera, RAY_PIXELS if self.drawn_by_rays else PANEL_PIXELS, best_renderer())
 
@@ -78,7 +87,9 @@ class Performance:
                     yield from [frame] * repeats
 
 
-def perform(recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[[int], object]) -> Performance:
+def perform(
+    recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[[int], object], witness: Witness | None = None
+) -> Performance:
     """Run one episode for each seed. `advance` counts finished episodes."""
     poses: list[list[np.ndarray]] = [[] for _ in seeds]
     starts: dict[int, bytes] = {}
@@ -86,7 +97,7 @@ def perform(recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[
         envs = [instance.env for instance in domain.instances]
         model = mujoco_model(envs[0]) if mujoco_data(envs[0]) else None
         latest: list[np.ndarray] = []
-        act = greedy(policy)
+        act = partial(witness.act, domain) if witness else greedy(policy)
 
         def behave(moment: Moment) -> np.ndarray:
             latest[:] = [read_pose(mujoco_data(envs[index])) for index in moment.copies] if model else []
@@ -96,11 +107,17 @@ def perform(recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[
             for step in rollout(domain, behave, seeds):
                 for episode, pose in zip(step.episodes, latest, strict=False):
                     poses[episode].append(pose)
-                for episode, observation in zip(step.episodes, step.transitions.observations, strict=True):
-                    starts.setdefault(episode, observation.tobytes())
+                for row, episode in enumerate(step.episodes):
+                    if episode not in starts:
+                        first = step.transitions[row : row + 1]
+                        starts[episode] = first.observations.tobytes() + b"".join(
+                            frame.packed() for frame in (() if first.frames is None else first.frames)
+                        )
+                if witness:
+                    witness.keep(step)
                 advance(int(step.transitions.ended.sum()))
                 yield step
 
         scores = tally(watched(), len(seeds))
         period = domain.spaces.control_period or 1 / (getattr(envs[0], "metadata", {}).get("render_fps") or FRAME_RATE)
-    return Performance(recipe, policy, seeds, scores, len(set(starts.values())), period, model, poses)
+    return Performance(recipe, policy, seeds, scores, len(set(starts.values())), period, model, poses, witness)

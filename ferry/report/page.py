@@ -19,6 +19,9 @@ def write_page(path: Path, report: dict[str, Any], description: str, source: dic
             "Each target episode of translate, scored by the source's reward model.",
         ),
     ]
+    if report["state_errors"]:
+        caption = f"How far the translated state was from the true one in evaluation. Renderer: {report['renderer']}."
+        curves.append((plots.state_errors(report["state_errors"]), caption))
     if source["curve"]:
         curves.append((plots.learning_curve(source["curve"]), "Training the source policy. The best point was kept."))
     templates = jinja2.Environment(

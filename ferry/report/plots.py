@@ -53,6 +53,15 @@ def episode_returns(returns: dict[str, list[float]]) -> str:
     return _as_address(axes)
 
 
+def state_errors(errors: dict[str, float]) -> str:
+    axes = _axes("root mean square error, in the source's deviations", "")
+    axes.barh(range(len(errors)), list(errors.values()), color=COLOURS["translated"])
+    axes.set_yticks(range(len(errors)), list(errors), fontsize=min(9, 150 / len(errors)), parse_math=False)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.invert_yaxis()
+    return _as_address(axes)
+
+
 def _axes(x_label: str, y_label: str) -> Axes:
     axes = Figure(figsize=(4.8, 3.2), layout="constrained").subplots()
     axes.set(xlabel=x_label, ylabel=y_label)

@@ -1,6 +1,6 @@
 """The three policies side by side, from the same start."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,12 @@ TITLES = {
 }
 PICKS = {0: (), 1: ("median",), 2: ("worst", "best"), 3: ("worst", "median", "best")}
 
+Imagine = Callable[[np.ndarray], Iterator[np.ndarray]]
+"""Draws the source at each of (frames, state_size)."""
+
 
 def write_videos(
-    folder: Path, performances: dict[str, Performance], count: int, camera: str | None
+    folder: Path, performances: dict[str, Performance], count: int, camera: str | None, imagine: Imagine | None = None
 ) -> tuple[list[dict[str, Any]], str | None]:
     """Film episodes by the rank of the translated policy's return. Return the videos, and a note for the reader."""
     order = np.argsort(performances["translated"].scores.returns, kind="stable").tolist()
@@ -39,6 +42,8 @@ def write_videos(
         with progress_bar("videos", sum(lengths[episode] for episode in episodes.values()), "frame") as bar:
             for name, episode in episodes.items():
                 panels = [_panel(TITLES[key], each, episode, camera) for key, each in performances.items()]
+                if imagine:
+                    panels.append(_belief_panel(performances["translated"], episode, imagine))
                 write_video(folder / f"{name}.mp4", _side_by_side(panels, lengths[episode], bar), FRAME_RATE)
                 videos.append({"name": name, "episode": episode, "file": f"{folder.name}/{name}.mp4"})
     except FerryError as error:
@@ -55,19 +60,30 @@ def _side_by_side(panels: list[Iterator[np.ndarray]], length: int, bar: tqdm) ->
 
 
 def _panel(title: str, performance: Performance, episode: int, camera: str | None) -> Iterator[np.ndarray]:
-    """Yield captioned frames without end: an episode that is over holds its last frame."""
     scores = performance.scores
     facts = f"return {number(scores.returns[episode])}"
     if scores.successes is not None:
         facts += ", success" if scores.successes[episode] else ", no success"
+    ended = f"{facts}; ended after {scores.lengths[episode] * performance.period:.1f} s"
+    return _captioned(performance.frames(episode, camera), title, facts, ended)
+
+
+def _belief_panel(performance: Performance, episode: int, imagine: Imagine) -> Iterator[np.ndarray]:
+    assert performance.witness
+    states = np.array(performance.witness.beliefs[episode])[performance.whole_steps(episode)]
+    facts = "the source, drawn at the translated state"
+    return _captioned(imagine(states), "What the policy believes", facts, facts)
+
+
+def _captioned(frames: Iterator[np.ndarray], title: str, facts: str, ended: str) -> Iterator[np.ndarray]:
+    """Yield frames without end: an episode that is over holds its last."""
     caption = _caption(title, facts)
-    for frame in performance.frames(episode, camera):
+    for frame in frames:
         picture = frame
         if frame.shape != (PANEL_PIXELS, PANEL_PIXELS, 3):
             image = Image.fromarray(frame).convert("RGB")
             picture = np.asarray(ImageOps.pad(image, (PANEL_PIXELS,) * 2, Image.Resampling.BILINEAR, BACKGROUND))
         yield np.vstack([caption, picture])
-    ended = f"{facts}; ended after {scores.lengths[episode] * performance.period:.1f} s"
     held = np.vstack([_caption(title, ended), picture])
     while True:
         yield held

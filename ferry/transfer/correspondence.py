@@ -54,6 +54,11 @@ class Correspondence:
         """Whether the source policy can run through it."""
         return bool(self.actions) and not self.missing_readings
 
+    @property
+    def needs_sight(self) -> bool:
+        """Whether only the target's image can give some of the source's state."""
+        return bool(self.target.spaces.picture and self.missing_readings)
+
     def reading_map(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the weight (source, target) and bias that make source readings of the target's, averaging copies."""
         return _averaging(self.readings, self.source.spaces.observation_size, self.target.spaces.observation_size)

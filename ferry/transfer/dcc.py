@@ -3,6 +3,7 @@
 It learns from random actions alone. As it may not see target reward, it hands back its last translators.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -10,12 +11,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ferry.data.replay import Rows
-from ferry.data.transitions import concatenate
+from ferry.data.transitions import Transitions, concatenate
 from ferry.learners.exploration import uniform
 from ferry.models.dynamics import Dynamics
 from ferry.models.fitting import descend, fit
-from ferry.models.networks import Mlp
+from ferry.models.networks import Mlp, Standardiser
+from ferry.models.policy import Policy
 from ferry.transfer import matching
+from ferry.transfer.dcc_images import ImageReader
 from ferry.transfer.direct import translated_policy
 from ferry.transfer.effort import Effort
 from ferry.transfer.problem import Problem
@@ -41,7 +44,25 @@ class Weights:
     action_cycle: float
 
 
-ACROSS_PHYSICS, ACROSS_BODIES = Weights(20, 1, 1), Weights(100, 10, 30)
+ACROSS_PHYSICS, ACROSS_BODIES, FROM_IMAGES = Weights(20, 1, 1), Weights(100, 10, 30), Weights(200, 10, 30)
+
+
+class VectorReader(nn.Module):
+    """G, with the target's rows. It starts from the correspondence."""
+
+    encoder = None
+
+    def __init__(self, problem: Problem, data: Transitions, scale: Standardiser) -> None:
+        super().__init__()
+        self._rows, start = Rows.of(data, scale.mean.device), problem.correspondence.reading_map()
+        self.translator = learnable_translator(start, data.spaces, self._rows.observations, scale)
+
+    def draw(self, count: int) -> Rows:
+        return translated_rows(self.translator.translate, self._rows.draw(count))
+
+    def frozen(self) -> Callable[[int], Rows]:
+        """Return `draw` for a phase in which G does not change."""
+        return torch.no_grad()(self.draw)
 
 
 class Judge:
@@ -62,15 +83,15 @@ def dcc(problem: Problem) -> Proposal:
     view, known, effort, device = problem.target, problem.correspondence, problem.effort, problem.source.models.device
     while view.remaining > 1:
         view.episode(uniform(view.spaces, problem.generator))
-    target, source = Rows.of(problem.target_data(), device), _random_source_rows(problem)
+    source = _random_source_rows(problem)
     dynamics = Dynamics(source).to(device)
     fit(dynamics.parameters(), dynamics.loss, source, effort.of(DYNAMICS_STEPS), DYNAMICS_RATE, effort.advance)
 
-    reader = learnable_translator(known.reading_map(), view.spaces, target.observations, dynamics.standardise)
+    reader = (ImageReader if known.needs_sight else VectorReader)(problem, problem.target_data(), dynamics.standardise)
     to_target, to_source = matching.corresponding(known, problem.source.models)
     same_readings = [match.basis for match in known.readings] == [NAME] * view.spaces.observation_size
     same_readings &= not known.missing_readings
-    weights = ACROSS_PHYSICS if same_readings else ACROSS_BODIES
+    weights = FROM_IMAGES if known.needs_sight else ACROSS_PHYSICS if same_readings else ACROSS_BODIES
     states, our_actions, their_actions = (
         Judge(size, device) for size in (dynamics.state_size, dynamics.action_size, view.spaces.action_size)
     )
@@ -100,12 +121,13 @@ def dcc(problem: Problem) -> Proposal:
     optimisers = [torch.optim.Adam(trained.parameters(), RATE, fused=True) for _, trained in phases]
     for _ in range(ALTERNATIONS):
         for (loss, _), optimiser in reversed(list(zip(phases, optimisers, strict=True))):
+            draw = reader.draw if loss is state_loss else reader.frozen()
             for _ in range(effort.of(PHASE_UPDATES)):
-                with torch.set_grad_enabled(loss is state_loss):
-                    theirs = translated_rows(reader.translate, target.draw(BATCH_SIZE))
+                theirs = draw(BATCH_SIZE)
                 descend(optimiser, loss(source.draw(BATCH_SIZE), theirs))
                 effort.advance(1)
-    return Proposal(translated_policy(problem.source.policy, reader, to_target, view.spaces))
+    policy = translated_policy(problem.source.policy, reader.translator, to_target, view.spaces)
+    return Proposal(Policy(policy.chain, policy.spaces, policy.notes, reader.encoder))
 
 
 def planned_updates(effort: Effort) -> int:

@@ -4,9 +4,11 @@ The source's states are known, so G learns them from readings made to look like 
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ferry.data.history import windows_of
 from ferry.data.transitions import Transitions
@@ -14,12 +16,27 @@ from ferry.models.links import StateTranslator
 from ferry.transfer.correspondence import Correspondence
 from ferry.transfer.effort import Effort
 from ferry.transfer.source_models import SourceModels
-from ferry.transfer.state_map import fit_to_states, learnable_translator, with_extra_columns
+from ferry.transfer.state_map import RESIDUAL_WIDTH, Affine, fit_to_states, learnable_translator
 
 HISTORY = 3
 STEPS = 8000
 NOISY_FROM = 0.22
 """The share of a reading's error that must swing back at the next step, beyond any that does in the source."""
+
+
+class Shape(NamedTuple):
+    history: int = HISTORY
+    width: int = RESIDUAL_WIDTH
+
+
+class Simulated(NamedTuple):
+    """Source steps, as the target would have shown them."""
+
+    data: Transitions
+    readings: np.ndarray
+    action_map: np.ndarray
+    """(target, source): gives the target's action for one of the source's. G ignores a motor whose row is zero."""
+    delay: int
 
 
 def find_noise(found: Correspondence, probe: Transitions, reference: Transitions) -> np.ndarray:
@@ -38,39 +55,36 @@ def find_noise(found: Correspondence, probe: Transitions, reference: Transitions
     return noise
 
 
-def fit_estimator(
-    found: Correspondence,
-    probe: Transitions,
-    noise: np.ndarray,
-    delay: int,
-    action_map: np.ndarray,
-    source_data: Transitions,
-    models: SourceModels,
-    effort: Effort,
-) -> StateTranslator:
-    """Return a G that gives the state in which the next action will take effect.
-
-    `action_map`, (target, source), gives the target's action for one of the source's.
-    """
+def simulated_readings(found: Correspondence, probe: Transitions, noise: np.ndarray, data: Transitions) -> np.ndarray:
+    """Return what the target would read in each of the source's states in `data`."""
     generator = np.random.default_rng(int(torch.randint(2**31, ())))
     # Readings that stand for nothing get unrelated values, so that G learns to ignore them.
-    readings = generator.choice(probe.observations, len(source_data))
+    readings = generator.choice(probe.observations, len(data))
     for match in found.readings:
-        readings[:, match.target] = (source_data.observations[:, match.source] - match.offset) / match.gain
+        readings[:, match.target] = (data.observations[:, match.source] - match.offset) / match.gain
     readings += noise * generator.standard_normal(readings.shape)
-    sent = np.roll(source_data.spaces.normalise(source_data.actions), -delay, axis=0) @ action_map.T
-    simulated = replace(source_data, spaces=probe.spaces, observations=readings, next_observations=readings)
-    windows, _ = windows_of(replace(simulated, actions=probe.spaces.denormalise(sent)), max(HISTORY, delay))
-    usable = np.roll(source_data.ages, -delay) == source_data.ages + delay
+    return readings
+
+
+def fit_estimator(
+    start: Affine, probe: Transitions, simulated: Simulated, models: SourceModels, effort: Effort, shape: Shape
+) -> tuple[StateTranslator, Tensor]:
+    """Return a G that gives the state in which the next action will take effect, and the windows it learned from."""
+    (data, readings, action_map, delay), spaces = simulated, probe.spaces
+    sent = np.roll(data.spaces.normalise(data.actions), -delay, axis=0) @ action_map.T
+    pretended = replace(
+        data, spaces=spaces, observations=readings, next_observations=readings, actions=spaces.denormalise(sent)
+    )
+    windows, _ = windows_of(pretended, max(shape.history, delay))
+    usable = np.roll(data.ages, -delay) == data.ages + delay
     inputs, states = (
         torch.as_tensor(rows[usable], device=models.device)
-        for rows in (windows, np.roll(source_data.observations, -delay, axis=0))
+        for rows in (windows, np.roll(data.observations, -delay, axis=0))
     )
-    translator = learnable_translator(
-        with_extra_columns(found, probe), probe.spaces, inputs, models.dynamics.standardise
-    )
+    translator = learnable_translator(start, spaces, inputs, models.dynamics.standardise, width=shape.width)
+    translator.ignore_actions(np.abs(action_map).sum(axis=1) == 0)
     fit_to_states(translator, inputs, states, STEPS, effort)
-    return translator
+    return translator, inputs
 
 
 def _swing(data: Transitions, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,17 @@
 """ferry's method from start to end: read the target, match effects, refine for value, choose, predict."""
 
+from functools import partial
+
+from ferry.data.transitions import concatenate
 from ferry.transfer.direct import direct_policy
 from ferry.transfer.outcome import Outcome, conclude
 from ferry.transfer.problem import Problem
-from ferry.transfer.reading import find_reading
+from ferry.transfer.reading import Reading, find_reading
 from ferry.transfer.rounds import Rounds, round_count
 from ferry.transfer.selection import choose, confirm, shortlist
 from ferry.transfer.trials import Candidate, Trials
+from ferry.transfer.vision.seen import encoded, through
+from ferry.transfer.vision.sight import learn_to_see
 
 DIRECT_SHARE = 0.05
 CHOOSING_SHARE = 0.31
@@ -15,8 +20,16 @@ PREDICTING_SHARE = 0.19
 
 def transfer(problem: Problem) -> Outcome:
     """Spend the rest of the target's budget on a policy for it."""
-    view, settings, count = problem.target, problem.settings, round_count(problem.settings, problem.target.remaining)
-    reading = find_reading(problem)
+    count = round_count(problem.settings, problem.target.remaining)
+    if not problem.correspondence.needs_sight:
+        return _carry(count, find_reading(problem), problem)
+    encoder, reading = learn_to_see(problem)
+    earlier = concatenate([encoded(problem.first, encoder), reading.probe])
+    return through(encoder, problem, earlier, partial(_carry, count, reading))
+
+
+def _carry(count: int, reading: Reading, problem: Problem) -> Outcome:
+    view, settings = problem.target, problem.settings
     trials = Trials(problem, reading.translator)
     rounds = Rounds(problem, reading, trials)
     as_it_is = direct_policy(problem.source.policy, problem.correspondence)
@@ -24,13 +37,13 @@ def transfer(problem: Problem) -> Outcome:
     if not reading.responds:
         # Nothing can be learned, so the rest of the budget is left unspent.
         only = direct or rounds.mapped("mapped")
-        with view.keeping(view.remaining - trials.test_cost):
+        with view.keeping(view.remaining - trials.tests.cost):
             trials.predict(only)
         return conclude(problem, trials, only, direct, reading)
     if direct:
         trials.test(direct, DIRECT_SHARE * view.remaining)
 
-    for_choosing, for_predicting = trials.whole_tests(CHOOSING_SHARE), trials.whole_tests(PREDICTING_SHARE)
+    for_choosing, for_predicting = trials.tests.within(CHOOSING_SHARE), trials.tests.within(PREDICTING_SHARE)
     with view.keeping(for_predicting):
         with view.keeping(for_choosing):
             learned = rounds.run(direct, count)

@@ -1,9 +1,12 @@
 """What every method is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from torch import nn
 
 from ferry.base.randomness import stream
 from ferry.data.transitions import Transitions, concatenate
@@ -17,6 +20,10 @@ from ferry.transfer.settings import TranslateSettings
 from ferry.transfer.source_models import SourceModels, fit_critic
 
 
+def _learn_anew(name: str, settings: dict[str, Any], module: nn.Module, learn: Callable[[], object]) -> None:
+    learn()
+
+
 @dataclass(frozen=True)
 class Source:
     policy: Policy
@@ -27,6 +34,8 @@ class Source:
     """Short episodes of random actions."""
     simulator: Simulator
     models: SourceModels
+    remember: Callable[[str, dict[str, Any], nn.Module, Callable[[], object]], object] = _learn_anew
+    """Given a name, settings, a module and what trains it, fills the module; from a cache if another run has."""
 
 
 @dataclass(frozen=True)

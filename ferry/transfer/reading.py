@@ -10,7 +10,7 @@ from ferry.data.transitions import Transitions, concatenate
 from ferry.models.links import StateTranslator
 from ferry.transfer.calibration import EXACT_BELOW, PHYSICS_MISFIT, Fitted, calibrate, weigh
 from ferry.transfer.correspondence import DATA, POSITION, Correspondence, main_matches
-from ferry.transfer.estimation import find_noise, fit_estimator
+from ferry.transfer.estimation import Shape, Simulated, find_noise, fit_estimator, simulated_readings
 from ferry.transfer.probing import as_applied, find_delay, probe_target
 from ferry.transfer.problem import Problem
 from ferry.transfer.retargeting import differing_arms, retarget
@@ -166,8 +166,10 @@ class _Search:
         if findings:
             to_source = fitted.to_source.weight.detach().cpu().numpy() if fitted.to_source else found.action_map()
             data = concatenate([source.data, source.reference])
-            action_map, effort = np.linalg.pinv(to_source, rcond=0.05), self._problem.effort
-            translator = fit_estimator(found, self._probe, noise, self._delay, action_map, data, source.models, effort)
+            readings = simulated_readings(found, self._probe, noise, data)
+            simulated = Simulated(data, readings, np.linalg.pinv(to_source, rcond=0.05), self._delay)
+            start, effort = with_extra_columns(found, self._probe), self._problem.effort
+            translator, _ = fit_estimator(start, self._probe, simulated, source.models, effort, Shape())
         else:
             translator = linear_translator(with_extra_columns(found, self._probe), spaces).to(source.models.device)
         return Reading(translator, found, self._probe, findings, self._doubts(found, fitted.misfit))

@@ -1,6 +1,8 @@
 """Other methods, run on the same budget and judged in the same way as ferry's own."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +11,17 @@ import torch
 from ferry.base.errors import FerryError, explained
 from ferry.models.links import Chain
 from ferry.models.policy import Policy
-from ferry.transfer.direct import direct_policy
+from ferry.transfer.direct import corresponding_actions, direct_policy, translated_policy
 from ferry.transfer.merging import distil
 from ferry.transfer.outcome import Outcome, conclude
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading
 from ferry.transfer.state_map import linear_translator
-from ferry.transfer.trials import Candidate, Trials
+from ferry.transfer.trials import Candidate, Tests, Trials
+from ferry.transfer.vision.finding import Views, typical_errors
+from ferry.transfer.vision.seen import encoded, seen_spaces, through
+from ferry.transfer.vision.sight import any_look_encoder, shoot
+from ferry.transfer.vision.tracking import estimator, learn_head
 
 PREDICTING_SHARE = 0.12
 DISTILLING_NOISE = 0.1
@@ -32,20 +38,27 @@ Rival = Callable[[Problem], Proposal]
 
 def run_rival(name: str, rival: Rival, problem: Problem) -> Outcome:
     """Let `rival` spend all the budget but a few episodes, which predict its return."""
-    view, known = problem.target, problem.correspondence
-    plain = linear_translator(known.reading_map(), view.spaces).to(problem.source.models.device)
-    trials = Trials(problem, plain)
-    reserve = trials.whole_tests(PREDICTING_SHARE)
-    with view.keeping(reserve):
+    tests = Tests(problem.target)
+    reserve = tests.within(PREDICTING_SHARE)
+    with problem.target.keeping(reserve):
         policy, finding = rival(problem)
-    reader, candidate = policy.chain.state_translator or plain, Candidate(name, policy)
-    trials.read_with(reader)
-    with view.keeping(view.remaining - reserve):
-        trials.predict(candidate)
-    is_blind = reader is plain and known.missing_readings
-    doubts = ["Nothing translates the target's readings into the source's."] if is_blind else []
-    reading = Reading(reader, known, problem.first, [finding] if finding else [], doubts)
-    return conclude(problem, trials, candidate, None, reading)
+
+    def judge(policy: Policy, problem: Problem) -> Outcome:
+        view, known, reader = problem.target, problem.correspondence, policy.chain.state_translator
+        doubts = ["Nothing translates the target's readings into the source's."] * bool(
+            not reader and known.missing_readings
+        )
+        reader = reader or linear_translator(known.reading_map(), view.spaces).to(problem.source.models.device)
+        trials, candidate = Trials(problem, reader, tests), Candidate(name, policy)
+        with view.keeping(view.remaining - reserve):
+            trials.predict(candidate)
+        reading = Reading(reader, known, problem.first, [finding] if finding else [], doubts)
+        return conclude(problem, trials, candidate, None, reading)
+
+    if encoder := policy.encoder:
+        behind = Policy(policy.chain, seen_spaces(policy.spaces, encoder), policy.notes)
+        return through(encoder, problem, encoded(problem.first, encoder), partial(judge, behind))
+    return judge(policy, problem)
 
 
 def through_correspondence(source: Policy, problem: Problem) -> Policy:
@@ -56,6 +69,18 @@ def through_correspondence(source: Policy, problem: Problem) -> Policy:
 
 def direct(problem: Problem) -> Proposal:
     return Proposal(through_correspondence(problem.source.policy, problem))
+
+
+def unadapted(problem: Problem) -> Proposal:
+    """Read the camera as ferry does before it has any target data: in every look and from every view."""
+    footage, known = shoot(problem), problem.correspondence
+    encoder = any_look_encoder(problem, footage)
+    guesses = learn_head(encoder, footage, Views(), typical_errors(encoder, footage, Views(), None), problem.effort)
+    # One row gives the spaces, and fills readings that stand for nothing.
+    row = encoded(replace(problem.first[:1], truncated=np.ones(1, bool)), encoder)
+    reader, _ = estimator(problem, known, footage, guesses, row, np.linalg.pinv(known.action_map()), 0)
+    policy = translated_policy(problem.source.policy, reader, corresponding_actions(known)[0], problem.target.spaces)
+    return Proposal(Policy(policy.chain, policy.spaces, policy.notes, encoder))
 
 
 def users_method(name: str, function: Callable[[Problem], Any]) -> Rival:
@@ -70,25 +95,20 @@ def users_method(name: str, function: Callable[[Problem], Any]) -> Rival:
                 )
             if isinstance(result, Policy) and result.spaces == spaces:
                 return Proposal(result)
-            return _distilled(name, result, problem)
+            if spaces.picture:
+                raise FerryError(f"{name} returned a function. For a target with a camera, return a ferry Policy.")
+            return _distilled(result, problem)
 
     return rival
 
 
-def _distilled(name: str, act: Callable[[np.ndarray], Any], problem: Problem) -> Proposal:
+def _distilled(act: Callable[[np.ndarray], Any], problem: Problem) -> Proposal:
     """A function cannot be saved, so a network copies it on and around the target's readings so far."""
     seen, spaces, generator = problem.target_data().observations, problem.target.spaces, problem.generator
     readings = generator.choice(seen, max(problem.effort.of(DISTILLED_ROWS), 100))
     readings += DISTILLING_NOISE * seen.std(axis=0) * generator.standard_normal(readings.shape)
-    actions = np.array([np.ravel(act(reading.copy())) for reading in readings], float)
-    if actions.shape[1] != spaces.action_size or not np.isfinite(actions).all():
-        raise FerryError(
-            f"The policy from {name} gives actions like {actions[0]}. Give {spaces.action_size} finite numbers."
-        )
-    device = problem.source.models.device
-    inputs, labels = (
-        torch.as_tensor(rows, device=device) for rows in (readings, spaces.normalise(actions).clip(-1, 1))
-    )
+    actions = np.array([spaces.from_user(act(reading.copy())) for reading in readings])
+    inputs, labels = (torch.as_tensor(rows, device=problem.source.models.device) for rows in (readings, actions))
     actor, error = distil(inputs, labels, problem.effort)
     policy = Policy(Chain([actor]), spaces, {"discount": problem.source.policy.notes["discount"]})
     return Proposal(

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from torch import Tensor
 
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
@@ -78,9 +80,15 @@ class Rounds:
         """Return its mean return in the latest model of the target, or its standing if that cannot run it."""
         if not self._refinement or candidate.policy.chain.state_translator is not self.reading.translator:
             return standing(candidate)
-        starts, steps = self._trials.first_states(IMAGINED_EPISODES), self._problem.target.episode_steps
+        world, starts = self._last_world
+        return imagined_return(candidate.policy.chain.rest(), world, starts, self._problem.target.episode_steps)
+
+    @cached_property
+    def _last_world(self) -> tuple[World, Tensor]:
+        """The models as the last round left them, and states to start from."""
+        assert self._refinement
         world = World.around(self._refinement.dynamics, self._models.reward, self._trials.rows())
-        return imagined_return(candidate.policy.chain.rest(), world, starts, steps)
+        return world, self._trials.first_states(IMAGINED_EPISODES)
 
     def _propose(self, readings: int, matchings: int, refinings: int) -> Iterator[Candidate]:
         problem, trials = self._problem, self._trials

@@ -39,7 +39,7 @@ def choose(direct: Candidate | None, finalists: list[Candidate], trials: Trials,
     for candidate in finalists:
         trials.test(candidate, heat)
     field = [candidate for candidate in (direct, *finalists) if candidate and candidate.returns(CHOOSING)]
-    while view.remaining >= trials.test_cost:
+    while view.remaining >= trials.tests.cost:
         trials.test(max(field, key=clean_return), heat)
     return max(field, key=clean_return)
 
@@ -50,7 +50,7 @@ def confirm(winner: Candidate, direct: Candidate | None, trials: Trials, view: T
     Direct may lead on one lucky episode, so it runs again whenever it does.
     """
     field = [winner, *filter(None, [direct])]
-    while view.remaining >= trials.test_cost:
+    while view.remaining >= trials.tests.cost:
         leader = max(field, key=clean_return)
         trials.test(leader, 1, PREDICTING if leader is winner else CHOOSING)
     trials.predict(winner)

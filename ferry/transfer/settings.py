@@ -1,14 +1,14 @@
 """The `[translate]` table."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from ferry.base.settings import Settings
+from ferry.base.settings import Settings, any_case, names_function
 
 OWN_METHOD = "ferry"
-Part = Literal["state-cycle", "matching", "refinement", "imagination", "selection"]
+Part = Literal["state-cycle", "matching", "refinement", "imagination", "selection", "renders"]
 
 
 def _with_dotted_keys(table: Any) -> Any:
@@ -34,7 +34,9 @@ class Corrections(Settings):
 
 
 class TranslateSettings(Settings):
-    method: Annotated[str, BeforeValidator(lambda name: name if ":" in str(name) else str(name).lower())] = OWN_METHOD
+    method: Annotated[str, BeforeValidator(lambda name: name if names_function(str(name)) else str(name).lower())] = (
+        OWN_METHOD
+    )
     rounds: int | None = Field(default=None, ge=1, le=1000)
     """Rounds of learning and then acting in the target. By default, they follow the budget."""
     noise: float = Field(default=0.15, gt=0, le=1)
@@ -43,4 +45,15 @@ class TranslateSettings(Settings):
     """Multiplies the number of gradient steps."""
     without: list[Part] = Field(default_factory=list)
     """Parts of ferry's method to leave out, to measure what they add."""
+    encoder: Annotated[Literal["small", "resnet18"], any_case] = "small"
+    pretrained: bool | str = False
+    """For resnet18: true to fetch its usual weights, or the path of a safetensors file."""
+    camera: str | None = None
+    """The source model's camera that is most like the target's."""
     correspondence: Corrections = Corrections.parse({}, "")
+
+    @model_validator(mode="after")
+    def _has_weights_to_load(self) -> Self:
+        if self.pretrained and self.encoder != "resnet18":
+            raise ValueError('pretrained weights are for encoder = "resnet18". Set that too.')
+        return self

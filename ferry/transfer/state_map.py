@@ -29,12 +29,17 @@ def linear_translator(affine: Affine, target: Spaces) -> StateTranslator:
 
 
 def learnable_translator(
-    affine: Affine, target: Spaces, windows: Tensor, scale: Standardiser, kind: type[StateTranslator] = StateTranslator
+    affine: Affine,
+    target: Spaces,
+    windows: Tensor,
+    scale: Standardiser,
+    kind: type[StateTranslator] = StateTranslator,
+    width: int = RESIDUAL_WIDTH,
 ) -> StateTranslator:
     """Return one with a residual, scaled for inputs like `windows` and for source states like `scale`'s."""
     size, weight, bias = target.observation_size, *(windows.new_tensor(part) for part in affine)
     history = (windows.shape[1] - size) // (size + target.action_size)
-    translator = kind(size, target.action_size, history, len(weight), RESIDUAL_WIDTH).to(windows.device)
+    translator = kind(size, target.action_size, history, len(weight), width).to(windows.device)
     translator.standardise = Standardiser.of(windows)
     translator.standardise_state = scale.widened(windows[:, :size] @ weight.T + bias)
     _set_linear(translator, affine)

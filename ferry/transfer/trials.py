@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions
+from ferry.domains.target_view import TargetView
 from ferry.learners.exploration import noisy
 from ferry.models.links import StateTranslator
 from ferry.models.policy import Policy
@@ -41,27 +42,34 @@ class Candidate:
         return [trial.translated_return for trial in self.trials if trial.purpose in purposes]
 
 
+class Tests:
+    """Episodes without noise. A budget that is small when this is made cuts even these short."""
+
+    def __init__(self, view: TargetView) -> None:
+        self._view, self.longest = view, max(view.remaining // FEWEST_TESTS - 1, 1)
+
+    @property
+    def cost(self) -> int:
+        """What one takes from the budget, with its reset."""
+        return min(self._view.episode_steps, self.longest) + 1
+
+    def within(self, share: float) -> int:
+        """Return the cost of as many as fit in `share` of the remaining budget, and of at least one."""
+        return max(int(share * self._view.remaining / self.cost), 1) * self.cost
+
+
 class Trials:
     """Spends the view's budget on episodes, and reads them through `reader`, the best G so far."""
 
-    def __init__(self, problem: Problem, reader: StateTranslator) -> None:
+    def __init__(self, problem: Problem, reader: StateTranslator, tests: Tests | None = None) -> None:
         self._problem, self._view, self._reader = problem, problem.target, reader
-        self._longest_test = max(self._view.remaining // FEWEST_TESTS - 1, 1)
+        self.tests = tests or Tests(problem.target)
         self._log: list[tuple[Candidate, Trial]] = []
-
-    @property
-    def test_cost(self) -> int:
-        """What one test episode takes from the budget, with its reset. A small budget cuts even these short."""
-        return min(self._view.episode_steps, self._longest_test) + 1
 
     @property
     def candidates(self) -> list[Candidate]:
         """Those that have run so far."""
         return list(dict.fromkeys(candidate for candidate, _ in self._log))
-
-    def whole_tests(self, share: float) -> int:
-        """Return the cost of as many test episodes as fit in `share` of the remaining budget, and at least one."""
-        return max(int(share * self._view.remaining / self.test_cost), 1) * self.test_cost
 
     def read_with(self, reader: StateTranslator) -> None:
         self._reader = reader
@@ -99,8 +107,8 @@ class Trials:
     def test(self, candidate: Candidate, steps: float, purpose: str = CHOOSING) -> None:
         """Run whole episodes without noise: about `steps` steps of them, and at least one if the budget allows."""
         goal = self._view.spent + steps
-        while self._view.remaining >= self.test_cost:
-            length = self._run(candidate, purpose, self._longest_test)
+        while self._view.remaining >= self.tests.cost:
+            length = self._run(candidate, purpose, self.tests.longest)
             if self._view.spent + length / 2 >= goal:
                 return
 

@@ -26,16 +26,17 @@ RATE = 1.5e-3
 
 
 def unmix(
-    found: Correspondence, probe: Transitions, simulator: Simulator, cycle: Cycle
+    found: Correspondence, probe: Transitions, simulator: Simulator, cycle: Cycle, with_history: bool = False
 ) -> tuple[StateTranslator, nn.Linear]:
     """Return G and P's linear part. The cycle cannot rescue a blind start, so G starts from rough labels.
 
     P follows the correspondence and is not trained: the known effect of actions is what keeps G from collapsing.
     """
     models, spaces = cycle.models, probe.spaces
-    rows = Rows.of(probe, models.device, HISTORY if spaces.observation_size < models.dynamics.state_size else 0)
+    with_history |= spaces.observation_size < models.dynamics.state_size
+    rows = Rows.of(probe, models.device, HISTORY * with_history)
     to_source = rows.actions.new_tensor(found.action_map())
-    labels, known = _replayed_states(probe, found.action_map(), simulator)
+    labels, known = replayed_states(probe, found.action_map(), simulator)
     readings = rows.observations[known, : spaces.observation_size]
     standardise = Standardiser.of(readings)
     rough = regress(standardise(readings), readings.new_tensor(labels))
@@ -61,7 +62,7 @@ def extend(start: StateTranslator, to_source: nn.Linear, data: Transitions, cycl
     return unmixer
 
 
-def _replayed_states(probe: Transitions, action_map: np.ndarray, simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
+def replayed_states(probe: Transitions, action_map: np.ndarray, simulator: Simulator) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean source states that the probe's actions lead to, and a mask of the rows that they stand for."""
     labels, known = [], []
     for episode in probe.episodes():

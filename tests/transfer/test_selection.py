@@ -19,8 +19,8 @@ class Script:
         pass
 
     def test(self, candidate, steps, purpose=CHOOSING):
-        if self.remaining >= self.test_cost:
-            self.remaining -= self.test_cost
+        if self.remaining >= self.tests.cost:
+            self.remaining -= self.tests.cost
             candidate.trials.append(Trial(purpose, None, True, 0, self.returns[candidate.name].pop(0)))
 
 

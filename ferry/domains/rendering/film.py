@@ -77,9 +77,7 @@ class Renderer:
         self._worker = None
 
 
-def film(
-    model: mujoco.MjModel, poses: np.ndarray, camera: str | None, size: int, backend: str
-) -> Iterator[np.ndarray]:
+def film(model: mujoco.MjModel, poses: np.ndarray, camera: str | None, size: int, backend: str) -> Iterator[np.ndarray]:
     """Yield one (size, size, 3) uint8 frame for each pose. With no `camera`, use "track" or the model's free view."""
     with closing(Renderer(model, Look(size=(size, size), name=camera), backend)) as renderer:
         yield from map(renderer.draw, poses)

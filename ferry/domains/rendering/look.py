@@ -59,10 +59,18 @@ class Look(Settings):
 
 def colours_of(model: mujoco.MjModel) -> np.ndarray:
     """Return (ngeom, 3), without textures."""
-    colours = model.geom_rgba[:, :3].copy()
-    uses_material = (model.geom_matid >= 0) & (model.geom_rgba == DEFAULT_GREY).all(axis=1)
-    colours[uses_material] = model.mat_rgba[model.geom_matid[uses_material], :3]
-    return colours
+    return _rgba(model)[:, :3]
+
+
+def opacities(model: mujoco.MjModel) -> np.ndarray:
+    return _rgba(model)[:, 3]
+
+
+def _rgba(model: mujoco.MjModel) -> np.ndarray:
+    rgba = model.geom_rgba.copy()
+    uses_material = (model.geom_matid >= 0) & (rgba == DEFAULT_GREY).all(axis=1)
+    rgba[uses_material] = model.mat_rgba[model.geom_matid[uses_material]]
+    return rgba
 
 
 def recolour(model: mujoco.MjModel, look: Look) -> None:

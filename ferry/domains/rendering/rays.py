@@ -43,6 +43,7 @@ class RayRenderer:
 
     def __init__(self, model: mujoco.MjModel, look: Look) -> None:
         self._model, self._size, self._rays = model, look.size, pixel_rays(*look.size)
+        model.geom_size[planes(model), :2] = 0  # Endless, since a good runner soon leaves the drawn part.
         self._sky = 255 * np.array(look.background or SKY, np.float32)
         self._light = np.array(look.light or LIGHT) / (np.linalg.norm(look.light or LIGHT) or 1)
         plain = np.vstack([255 * colours_of(model), self._sky])  # A miss is geom -1, and so the last row.

@@ -1,0 +1,98 @@
+"""The first half of the image translator: one frame in, a guess at the source's state out."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ferry.data.frames import load
+from ferry.data.history import Moment
+from ferry.data.optics import pixel_places
+from ferry.data.spaces import Picture
+from ferry.models.backbones import build_backbone
+from ferry.models.networks import Mlp, Standardiser
+
+WORKING_SIDE = 96
+"""Frames are scaled to about this many pixels squared, in their own proportions."""
+MOST_ENLARGEMENT = 1.5
+SIDE_STEP = 12
+HEAD_WIDTH = 256
+SHARPNESS = 2.0
+"""Above 1, so that a landmark is put at its likeliest place and not between two."""
+LEAST_CONTRAST = 0.02
+BATCH_SIZE = 64
+
+
+def working_size(height: int, width: int) -> tuple[int, int]:
+    scale = min(WORKING_SIDE / (height * width) ** 0.5, MOST_ENLARGEMENT) / SIDE_STEP
+    return SIDE_STEP * max(round(scale * height), 2), SIDE_STEP * max(round(scale * width), 2)
+
+
+class Encoder(nn.Module):
+    """A convolutional network finds landmarks, and a small one reads the state from their places alone."""
+
+    cells: Tensor
+
+    def __init__(
+        self, picture: Picture, backbone: str, landmarks: int, state_size: int, pretrained: bool | str = False
+    ) -> None:
+        super().__init__()
+        self.picture, self.sizes = picture, {"backbone": backbone, "landmarks": landmarks, "state_size": state_size}
+        height, width, channels = picture.layout
+        self.size, self.state_size = working_size(height, width), state_size
+        self.finder = build_backbone(backbone, pretrained, channels, 3 * landmarks)
+        self.finder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.standardise, self.standardise_state = Standardiser(2 * landmarks), Standardiser(state_size)
+        self.head = Mlp([2 * landmarks, HEAD_WIDTH, HEAD_WIDTH, state_size], functional.silu)
+        self.shortcut = nn.Linear(2 * landmarks, state_size)
+        self.eval()
+        with torch.no_grad():
+            grid = self.finder(torch.zeros(1, channels, *self.size)).shape[2:]
+        cells = pixel_places(*grid) * (width / height * grid[0] / grid[1], 1)
+        self.register_buffer("cells", torch.tensor(cells, dtype=torch.float32).reshape(-1, 2).T, persistent=False)
+        self.cell_size = 2 / grid[0]
+
+    def see(self, moment: Moment) -> Moment:
+        """Put the guess for each frame after its readings."""
+        assert moment.frames is not None
+        return moment._replace(observations=np.hstack([moment.observations, self.read(moment.frames)]), frames=None)
+
+    def pixels(self, frames: np.ndarray) -> Tensor:
+        """Turn (count,) handles into (count, channels, *size), from 0 to 1."""
+        picture, device = self.picture, self.cells.device
+        # A few at a time, since large frames would fill the memory before they are scaled down.
+        batches = (frames[start : start + BATCH_SIZE] for start in range(0, len(frames), BATCH_SIZE))
+        levels = (torch.from_numpy(picture.arrange(load(batch)).astype(np.float32)) for batch in batches)
+        scaled = torch.cat([self.resized(batch.to(device).permute(0, 3, 1, 2)) for batch in levels])
+        return (scaled - picture.low) / (picture.high - picture.low)
+
+    def resized(self, pixels: Tensor) -> Tensor:
+        shrinks = pixels.shape[2] > 1.5 * self.size[0]
+        return functional.interpolate(pixels, self.size, mode="bilinear", antialias=shrinks)
+
+    def maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each cell's logit, (count, landmarks, cells), and its vote, (count, landmarks, 2, cells)."""
+        centred = pixels - pixels.mean(dim=(2, 3), keepdim=True)
+        contrast = centred.square().mean(dim=(1, 2, 3), keepdim=True).sqrt() + LEAST_CONTRAST
+        outputs = self.finder((centred / contrast).contiguous(memory_format=torch.channels_last))
+        outputs = outputs.flatten(2).unflatten(1, (-1, 3))
+        return outputs[:, :, 0], self.cells + self.cell_size * outputs[:, :, 1:]
+
+    def locate(self, pixels: Tensor) -> Tensor:
+        """Return the landmarks' places in the picture, (count, landmarks, 2)."""
+        logits, votes = self.maps(pixels)
+        return (votes * (SHARPNESS * logits).softmax(dim=2)[:, :, None]).sum(dim=3)
+
+    def interpret(self, places: Tensor) -> Tensor:
+        """Return (count, state_size), in the source's units."""
+        standardised = self.standardise(places.flatten(1))
+        return self.standardise_state.restore(self.shortcut(standardised) + self.head(standardised))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.interpret(self.locate(pixels))
+
+    @torch.inference_mode()
+    def read(self, frames: np.ndarray) -> np.ndarray:
+        """Turn (count,) handles into (count, state_size)."""
+        batches = (frames[start : start + BATCH_SIZE] for start in range(0, len(frames), BATCH_SIZE))
+        return np.concatenate([self(self.pixels(batch)).cpu().numpy() for batch in batches])

@@ -1,0 +1,1 @@
+"""The image translator: from a camera to the source's state."""

@@ -1,0 +1,134 @@
+"""The image translator from start to end: find landmarks in any look, adapt to the target's, and read the state."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ferry.base.errors import FerryError
+from ferry.base.files import hash_path
+from ferry.base.randomness import seed_stream, stream
+from ferry.data.transitions import Transitions, concatenate
+from ferry.domains.simulator import COPIES
+from ferry.learners.exploration import noisy, uniform
+from ferry.models.encoder import Encoder
+from ferry.transfer import probing
+from ferry.transfer.problem import Problem
+from ferry.transfer.reading import LONGER_PROBE_STEPS, PROBE_SHARE, Reading
+from ferry.transfer.vision import tracking
+from ferry.transfer.vision.aligning import fit_appearance, fit_view
+from ferry.transfer.vision.finding import Footage, Views, learn_landmarks, typical_errors
+from ferry.transfer.vision.seen import encoded
+from ferry.transfer.vision.unaided import LANDMARKS, learn_unaided
+
+RANDOM_STEPS = 6400
+POLICY_STEPS = 24_000
+VARIED_STEPS = 48_000
+EPISODE_STEPS = 200
+FEWEST_STEPS = 320
+POLICY_NOISE = np.geomspace(0.05, 1.0, COPIES)
+WIDE_STEPS = 2500
+WIDE_RATE = 6e-3
+NARROWINGS = ((0.3, 500), (0.08, 1000))
+"""For each, the share of the widest range of views, and its gradient steps."""
+NARROW_RATE = 3e-3
+LAST_SHARE = 0.02
+"""How far the fitted view is taken to be from the true one."""
+
+
+class Sight(NamedTuple):
+    encoder: Encoder
+    reading: Reading
+    """Of the encoded target."""
+
+
+def learn_to_see(problem: Problem) -> Sight:
+    view = problem.target
+    steps = min(LONGER_PROBE_STEPS, int(PROBE_SHARE * view.remaining))
+    probe = probing.probe_target(view, steps, problem.generator)
+    if "renders" in problem.settings.without:
+        return _without_renders(problem, probe, "The source's renders were left out")
+    try:
+        footage = shoot(problem)
+    except FerryError as error:
+        return _without_renders(problem, probe, f"The source cannot be drawn ({error})")
+    encoder = any_look_encoder(problem, footage)
+    camera, errors = _adapt(encoder, footage, probe, problem)
+    guesses = tracking.learn_head(encoder, footage, Views(camera, LAST_SHARE), errors, problem.effort)
+    azimuth, elevation = np.degrees(camera[:2])
+    finding = (
+        f"G reads the image through {footage.points.shape[1]} landmarks. The camera seems to stand "
+        f"{azimuth:.0f}° round and {elevation:.0f}° up from the source's."
+    )
+    reading = tracking.read_state(problem, footage, guesses, encoded(probe, encoder))
+    return Sight(encoder, replace(reading, findings=[finding, *reading.findings]))
+
+
+def shoot(problem: Problem) -> Footage:
+    """Record the source under random actions and under its policy, mostly with other physics."""
+    source, generator = problem.source, stream(problem.seed, "footage noise")
+    studio = source.simulator.studio(problem.settings.camera, seed_stream(problem.seed, "footage"))
+    acting, spaces = noisy(source.policy, POLICY_NOISE, generator), source.simulator.spaces
+
+    def steps(count: int) -> int:
+        return max(round(min(problem.effort.share, 1) * count / studio.cost), FEWEST_STEPS)
+
+    random = studio.shoot(uniform(spaces, generator), steps(RANDOM_STEPS), probing.EPISODE_STEPS)
+    plain = studio.shoot(acting, steps(POLICY_STEPS), EPISODE_STEPS)
+    data = concatenate([random, plain, studio.shoot(acting, steps(VARIED_STEPS), EPISODE_STEPS, varied=True)])
+    assert data.frames is not None and problem.target.spaces.picture  # noqa: PT018
+    height, width, _ = problem.target.spaces.picture.layout
+    studio.settle(data.frames[:: len(data) // 500 + 1], width / height)
+    return Footage(studio, data, studio.landmarks(data.frames), np.arange(len(data)) < len(random))
+
+
+def new_encoder(problem: Problem, landmarks: int) -> Encoder:
+    picture, settings, source = problem.target.spaces.picture, problem.settings, problem.source
+    assert picture
+    state_size = source.simulator.spaces.observation_size
+    encoder = Encoder(picture, settings.encoder, landmarks, state_size, settings.pretrained)
+    encoder.standardise_state = source.models.dynamics.standardise
+    return encoder.to(source.models.device)
+
+
+def any_look_encoder(problem: Problem, footage: Footage) -> Encoder:
+    """Return one whose finder has met no target frame. Targets with frames of one shape share it."""
+    encoder = new_encoder(problem, footage.points.shape[1])
+    key = problem.settings.model_dump(include={"encoder", "pretrained", "camera"}) | {"frame": encoder.picture.layout}
+    if isinstance(key["pretrained"], str):
+        key["pretrained"] = hash_path(Path(key["pretrained"]))
+
+    def learn() -> None:
+        learn_landmarks(encoder, footage, Views(), None, WIDE_STEPS, WIDE_RATE, problem.effort)
+
+    problem.source.remember("landmarks", key, encoder.finder, learn)
+    return encoder
+
+
+def _adapt(encoder: Encoder, footage: Footage, probe: Transitions, problem: Problem) -> tuple[np.ndarray, Tensor]:
+    """Draw the source ever more as the target looks, and learn from that. Return the view and the finder's errors."""
+    assert probe.frames is not None
+    pixels, (height, width, _) = encoder.pixels(probe.frames), encoder.picture.layout
+
+    def align(errors: Tensor, start: np.ndarray | None) -> tuple[Tensor, np.ndarray]:
+        with torch.no_grad():
+            found = torch.cat([encoder.locate(batch) for batch in pixels.split(64)])
+        return found, fit_view(footage, found, errors, start)
+
+    errors = typical_errors(encoder, footage, Views(), None)
+    found, camera = align(errors, None)
+    for share, steps in NARROWINGS:
+        views, known = Views(camera, share), fit_appearance(footage, camera, pixels, found, width / height)
+        learn_landmarks(encoder, footage, views, known, steps, NARROW_RATE, problem.effort)
+        errors = typical_errors(encoder, footage, views, known)
+        found, camera = align(errors, camera)
+    return camera, errors
+
+
+def _without_renders(problem: Problem, probe: Transitions, cause: str) -> Sight:
+    encoder = new_encoder(problem, LANDMARKS)
+    reading = learn_unaided(encoder, problem, probe)
+    return Sight(encoder, replace(reading, findings=[f"{cause}, so G was learned from the target's motion alone."]))

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+from support import random_actions, recipe
+
+from ferry.base.randomness import seed_stream
+from ferry.data.spaces import Picture
+from ferry.domains.simulator import FULL_LIGHT, Simulator
+from ferry.models.encoder import Encoder
+from ferry.transfer.vision.aligning import fit_appearance, fit_view
+from ferry.transfer.vision.finding import Footage
+
+VIEW = np.array([0.5, 0.15, -0.05, 0.1, -0.05, -0.1, 0.15])
+
+
+def shoot(seed, shift=None):
+    with Simulator(recipe("HalfCheetah-v5", shift), seed_stream(seed, "")) as simulator:
+        studio = simulator.studio(None, seed_stream(seed, ""))
+    return studio, studio.shoot(random_actions(6, seed), 1280, 40)
+
+
+@pytest.fixture(scope="module")
+def footage():
+    studio, data = shoot(0)
+    studio.settle(data.frames[::10], 1)
+    return Footage(studio, data, studio.landmarks(data.frames), np.ones(len(data), bool))
+
+
+def test_the_view_is_found_from_other_steps_under_other_physics(footage):
+    lens, points = footage.studio.lens, footage.studio.landmarks(shoot(1, {"armature": 0.3})[1].frames)
+    exact, errors = lens.project(points, VIEW), 0.01 * torch.randn(*points.shape[:2], 2)
+    view = fit_view(footage, torch.tensor(exact) + errors, errors, None)
+    assert (
+        np.abs(lens.project(points, view) - exact).mean()
+        < 0.01
+        < np.abs(lens.project(points, 0 * view) - exact).mean() / 5
+    )
+
+
+def test_colours_and_the_background_are_read_off_the_frames(footage):
+    studio, shots, palette = footage.studio, footage.shots[::20], torch.rand(len(footage.studio.colours), 3)
+    classes, shades = studio.layers(shots, np.tile(VIEW, (64, 1)), (96, 96), np.tile([0, 0, 0, 1], (64, 1)), 1)
+    assert shades.max() == FULL_LIGHT
+    found = torch.tensor(studio.lens.project(footage.points[::20], VIEW)).float()
+    known = fit_appearance(footage, VIEW, palette[torch.tensor(classes).long()].permute(0, 3, 1, 2), found, 1)
+    torch.testing.assert_close(known.colours[2:], palette[2:])
+    torch.testing.assert_close(known.backgrounds, palette[0, :, None, None].expand_as(known.backgrounds))
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (480, 640, 3), (3, 40, 256)])
+@pytest.mark.parametrize("backbone", ["small", "resnet18"])
+def test_an_encoder_takes_frames_of_any_size_on_any_device(shape, backbone):
+    if backbone == "resnet18":
+        pytest.importorskip("torchvision")
+    picture = Picture(keys=(), shape=shape, dtype="uint8", low=0, high=255, renderer="")
+    encoder = Encoder(picture, backbone, 5, 7).to("meta")
+    height, width, channels = picture.layout
+    assert encoder(encoder.resized(torch.empty(2, channels, height, width, device="meta"))).shape == (2, 7)
