@@ -81,6 +81,10 @@ class Picture(BaseModel, frozen=True):
         """Height, width and channels."""
         return self.arrange(np.empty((0, *self.shape))).shape[1:]
 
+    @property
+    def aspect(self) -> float:
+        return self.layout[1] / self.layout[0]
+
 
 class Spaces(BaseModel):
     """Column names, bounds and control period. Bounds are in the environment's units, one for each column."""

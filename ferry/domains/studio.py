@@ -34,6 +34,8 @@ HIDDEN_GROUP = 5
 SKETCH_PIXELS = 160
 SKETCH_COLOURS = 8
 LEAST_COLOUR_GAP = 40
+LONG_FROM = 2.5
+"""Length over width."""
 FULL_LIGHT = 200
 """The shade at which a part has its own colour."""
 
@@ -204,18 +206,32 @@ class SketchStudio(Studio):
         shown = [index for index in range(1, len(colours)) if (classes == index).any(axis=(1, 2)).mean() > 0.8]
         if not shown:
             raise FerryError(f"{self._recipe.settings.env} renders nothing that stays in the picture.")
-        self._parts = shown[:MOST_LANDMARKS]
+        self._parts, self._places = np.array(shown), pixel_places(*sample.shape[1:3]).reshape(-1, 2)
+        # The ends of a long part that keeps its direction pin down the view. One that turns has no first end.
+        scatters = np.array([self._moments(picture)[1] for picture in sample]).mean(axis=0)
+        variances, axes = np.linalg.eigh(scatters)
+        self._is_long, self._along = variances[:, 1] > LONG_FROM**2 * variances[:, 0], axes[..., 1]
+
+    def _moments(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each part's centre, (parts, 2), and the covariance of its pixels' places, (parts, 2, 2)."""
+        classes = self._classify(picture).ravel()
+        places, masks = self._places[classes > 0], classes[classes > 0] == self._parts[:, None]
+        weights = masks / np.maximum(masks.sum(axis=1, keepdims=True), 1)
+        centres = weights @ places
+        return centres, (weights[:, None] * places.T) @ places - centres[:, :, None] * centres[:, None]
 
     def _classify(self, pictures: np.ndarray) -> np.ndarray:
         return self._nearest[*np.moveaxis(pictures // 16, -1, 0)]
 
     def landmarks(self, shots: np.ndarray) -> np.ndarray:
-        """Each part's centre."""
-        places, centres = pixel_places(*shots[0].load().shape[:2]).reshape(-1, 2), []
+        """Each part's centre, and the ends of long ones."""
+        found = []
         for shot in shots:
-            masks = self._classify(shot.load()).ravel() == np.array(self._parts)[:, None]
-            centres.append(masks @ places / np.maximum(masks.sum(axis=1, keepdims=True), 1))
-        flat = self.lens.spread * np.array(centres, np.float32)
+            centres, scatters = self._moments(shot.load())
+            lengths = np.sqrt(3 * np.einsum("pi,pij,pj->p", self._along, scatters, self._along).clip(min=0))
+            halves = (lengths[:, None] * self._along)[self._is_long]
+            found.append(np.vstack([centres, centres[self._is_long] - halves, centres[self._is_long] + halves]))
+        flat = self.lens.spread * np.array(found, np.float32)[:, :MOST_LANDMARKS]
         return np.pad(flat, ((0, 0), (0, 0), (0, 1)), constant_values=-self.lens.distance)
 
     def _draw(self, snapshot: np.ndarray, eye: Eye, rays: np.ndarray, light: np.ndarray, out: np.ndarray) -> None:

@@ -22,6 +22,7 @@ from ferry.transfer.outcome import Outcome
 from ferry.transfer.problem import Problem
 from ferry.transfer.rivals import Proposal, Rival
 from ferry.transfer.settings import OWN_METHOD, TranslateSettings
+from ferry.transfer.vision import sight
 
 
 class Method(NamedTuple):
@@ -38,8 +39,12 @@ def find_method(name: str, run: Run) -> Method:
     def rival(propose: Rival) -> Callable[[Problem], Outcome]:
         return partial(rivals.run_rival, name, propose)
 
+    def own_updates(settings: TranslateSettings, budget: int) -> int:
+        seeing = sight.planned_updates(Effort(settings.effort)) * run.correspondence.needs_sight
+        return seeing + rounds.planned_updates(settings, budget)
+
     methods = {
-        OWN_METHOD: Method(method.transfer, rounds.planned_updates),
+        OWN_METHOD: Method(method.transfer, own_updates),
         "dcc": Method(rival(dcc.dcc), lambda settings, budget: dcc.planned_updates(Effort(settings.effort))),
         "direct": Method(rival(rivals.direct)),
         "unadapted": Method(rival(rivals.unadapted)),

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+IMAGE_STEP = 25
+"""About how many other gradient steps one on a batch of images lasts."""
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -12,3 +15,6 @@ class Effort:
 
     def of(self, steps: int) -> int:
         return max(round(self.share * steps), 1)
+
+    def advance_images(self, steps: int) -> None:
+        self.advance(IMAGE_STEP * steps)

@@ -93,10 +93,14 @@ def test_rivals_read_a_camera(ferry, tmp_path, method):
 def test_the_report_gives_each_states_error_where_the_truth_is_known(ferry, tmp_path):
     (tmp_path / "pole.toml").write_text("""
 source = { env = "InvertedPendulum-v5", steps = 300, episode_steps = 20 }
-target = { env = "InvertedPendulum-v5", steps = 300, episode_steps = 20, shift.camera = { size = 24, keep = "slider*" } }
 collect = { source_transitions = 300 }
 translate = { rounds = 3, effort = 0.005 }
 evaluate = { episodes = 2, videos = 1 }
+[target]
+env = "InvertedPendulum-v5"
+steps = 300
+episode_steps = 20
+shift.camera = { size = 24, keep = "slider*" }
 """)
     ferry("run", tmp_path / "pole.toml", "--out", tmp_path / "run")
     errors = report_of(tmp_path / "run")["state_errors"]

@@ -18,6 +18,11 @@ FARTHEST = 1.6
 LEAST_ERROR = 0.004
 TAIL = 5
 """Degrees of freedom of Student's t, whose tails forgive frames that were misread."""
+PRIOR = 1.5
+"""Half the precision of a uniform draw from -1 to 1."""
+LEAST_CONTRAST = 0.05
+VISIBLE_PIXELS = 8
+"""In a typical frame, for a part to count as evidence."""
 MATCHED_FRAMES = 128
 SEARCHED_ROWS = 40_000
 FACING = 0.8
@@ -25,11 +30,11 @@ FEWEST_PIXELS = 20
 WIPED_PIXELS = 3
 
 
-def fit_view(footage: Footage, found: Tensor, errors: Tensor, start: np.ndarray | None) -> np.ndarray:
+def fit_view(footage: Footage, found: Tensor, errors: Tensor, episodes: int, start: np.ndarray | None) -> np.ndarray:
     """Return the view through which the source's random steps make the landmarks `found` in the probe likeliest.
 
     The likelihood is narrow across what a body cannot do, such as stretch, and wide along its joints. So the fit rests
-    on the robot's shape, and hardly on how it moves. `errors` are the finder's typical ones.
+    on the robot's shape, and hardly on how it moves. `errors` are the finder's, and `episodes` the probe's.
     """
     points, lens = _thinned(footage.points[footage.is_random]), footage.studio.lens
     places = _thinned(found.flatten(1).double().cpu().numpy())
@@ -40,8 +45,8 @@ def fit_view(footage: Footage, found: Tensor, errors: Tensor, start: np.ndarray 
         root = linalg.cholesky(np.cov(expected.T) + noise, lower=True)
         gaps = np.square(linalg.solve_triangular(root, (places - expected.mean(axis=0)).T, lower=True)).sum(axis=0)
         surprise = np.log(np.diag(root)).sum() + (TAIL + len(root)) / 2 * np.log1p(gaps / TAIL).mean()
-        # What the frames leave open stays as the usual view has it.
-        return float(surprise + 0.02 * shares @ shares)
+        # What the frames leave open stays as the usual view has it. An episode's frames count as one sample.
+        return float(surprise + PRIOR * shares @ shares / episodes)
 
     if start is None:
         guesses = sorted(Views().draw(FIRST_GUESSES) / WIDE, key=cost)[:FOLLOWED_GUESSES]
@@ -66,14 +71,19 @@ def fit_appearance(footage: Footage, view: np.ndarray, pixels: Tensor, found: Te
     layers = studio.layers(shots, views, size, headlights, aspect)
     classes, facing = (torch.as_tensor(layer, device=pixels.device) for layer in layers)
 
+    is_wiped = functional.max_pool2d((classes > 0).float()[:, None], 2 * WIPED_PIXELS + 1, 1, WIPED_PIXELS)
+    backgrounds, agreements = _filled(pixels, 1 - is_wiped), []
     colours = pixels.new_full((len(studio.colours), pixels.shape[1]), torch.nan)
     for part in range(1, len(colours)):
         if (is_part := classes == part).sum() >= FEWEST_PIXELS:
             # A rounded part faces the camera along its middle, which stays on it if the pose is a little off.
             is_middle = is_part & (facing >= min(int(facing[is_part].median()), FACING * FULL_LIGHT))
-            colours[part] = pixels.permute(0, 2, 3, 1)[is_middle].median(dim=0).values
-    is_wiped = functional.max_pool2d((classes > 0).float()[:, None], 2 * WIPED_PIXELS + 1, 1, WIPED_PIXELS)
-    return Appearance(colours, _filled(pixels, 1 - is_wiped))
+            seen, behind = (each.permute(0, 2, 3, 1)[is_middle] for each in (pixels, backgrounds))
+            colours[part] = seen.median(dim=0).values
+            if is_part.sum() >= VISIBLE_PIXELS * len(pixels):
+                stands_out = (seen - behind).norm(dim=1) > (seen - colours[part]).norm(dim=1).clamp(min=LEAST_CONTRAST)
+                agreements.append(float(stands_out.float().mean()))
+    return Appearance(colours, backgrounds, agreements)
 
 
 def _filled(pixels: Tensor, is_kept: Tensor) -> Tensor:

@@ -61,8 +61,8 @@ class Drawings:
         ambient, towards = 0.25 + 0.5 * torch.rand(count, 1), torch.randn(count, 3) * 0.6 + torch.tensor([0, 0.4, 1])
         strength = (1 - ambient) * (0.7 + 0.6 * torch.rand(count, 1))
         lights = torch.cat([strength * towards / towards.norm(dim=1, keepdim=True), ambient], dim=1).numpy()
-        (height, width, channels), device = encoder.picture.layout, encoder.cells.device
-        layers = footage.studio.layers(footage.shots[rows], drawn, encoder.size, lights, width / height)
+        channels, device = encoder.picture.layout[2], encoder.cells.device
+        layers = footage.studio.layers(footage.shots[rows], drawn, encoder.size, lights, encoder.picture.aspect)
         self._classes, self._shades = (torch.as_tensor(layer, device=device) for layer in layers)
         self._encoder, self._painter = encoder, Painter(footage.studio.colours, channels, encoder.size, device)
         self.places = encoder.cells.new_tensor(footage.studio.lens.project(footage.points[rows], drawn))
@@ -91,7 +91,7 @@ def learn_landmarks(
 
     encoder.train()
     index = torch.arange(len(drawings.places), device=drawings.places.device)
-    fit_pairs(encoder.finder.parameters(), loss, index, drawings.places, steps, rate, effort.advance, BATCH_SIZE)
+    fit_pairs(encoder.finder.parameters(), loss, index, drawings.places, steps, rate, effort.advance_images, BATCH_SIZE)
     encoder.eval()
 
 

@@ -28,6 +28,8 @@ class Appearance:
     """(classes, channels), with NaN for a part that was never seen."""
     backgrounds: Tensor
     """(count, channels, height, width): its frames with the robot wiped out."""
+    agreements: list[float]
+    """For each sizeable part, the share of the pixels where it should be that show it."""
 
 
 class Painter:

@@ -16,11 +16,13 @@ from ferry.domains.simulator import COPIES
 from ferry.learners.exploration import noisy, uniform
 from ferry.models.encoder import Encoder
 from ferry.transfer import probing
+from ferry.transfer.effort import IMAGE_STEP, Effort
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import LONGER_PROBE_STEPS, PROBE_SHARE, Reading
 from ferry.transfer.vision import tracking
 from ferry.transfer.vision.aligning import fit_appearance, fit_view
 from ferry.transfer.vision.finding import Footage, Views, learn_landmarks, typical_errors
+from ferry.transfer.vision.painting import Appearance
 from ferry.transfer.vision.seen import encoded
 from ferry.transfer.vision.unaided import LANDMARKS, learn_unaided
 
@@ -37,6 +39,9 @@ NARROWINGS = ((0.3, 500), (0.08, 1000))
 NARROW_RATE = 3e-3
 LAST_SHARE = 0.02
 """How far the fitted view is taken to be from the true one."""
+LOOSE_FROM = 0.5
+"""How far views from the probe's two halves may put the landmarks apart, as a share of how far these move."""
+LEAST_AGREEMENT = 0.4
 
 
 class Sight(NamedTuple):
@@ -56,7 +61,7 @@ def learn_to_see(problem: Problem) -> Sight:
     except FerryError as error:
         return _without_renders(problem, probe, f"The source cannot be drawn ({error})")
     encoder = any_look_encoder(problem, footage)
-    camera, errors = _adapt(encoder, footage, probe, problem)
+    camera, errors, doubts = _adapt(encoder, footage, probe, problem)
     guesses = tracking.learn_head(encoder, footage, Views(camera, LAST_SHARE), errors, problem.effort)
     azimuth, elevation = np.degrees(camera[:2])
     finding = (
@@ -64,7 +69,12 @@ def learn_to_see(problem: Problem) -> Sight:
         f"{azimuth:.0f}° round and {elevation:.0f}° up from the source's."
     )
     reading = tracking.read_state(problem, footage, guesses, encoded(probe, encoder))
-    return Sight(encoder, replace(reading, findings=[finding, *reading.findings]))
+    return Sight(encoder, replace(reading, findings=[finding, *reading.findings], doubts=doubts))
+
+
+def planned_updates(effort: Effort) -> int:
+    image_steps = sum(map(effort.of, (WIDE_STEPS, *(steps for _, steps in NARROWINGS))))
+    return IMAGE_STEP * image_steps + tracking.planned_updates(effort)
 
 
 def shoot(problem: Problem) -> Footage:
@@ -79,9 +89,9 @@ def shoot(problem: Problem) -> Footage:
     random = studio.shoot(uniform(spaces, generator), steps(RANDOM_STEPS), probing.EPISODE_STEPS)
     plain = studio.shoot(acting, steps(POLICY_STEPS), EPISODE_STEPS)
     data = concatenate([random, plain, studio.shoot(acting, steps(VARIED_STEPS), EPISODE_STEPS, varied=True)])
-    assert data.frames is not None and problem.target.spaces.picture  # noqa: PT018
-    height, width, _ = problem.target.spaces.picture.layout
-    studio.settle(data.frames[:: len(data) // 500 + 1], width / height)
+    assert data.frames is not None
+    assert problem.target.spaces.picture
+    studio.settle(data.frames[:: len(data) // 500 + 1], problem.target.spaces.picture.aspect)
     return Footage(studio, data, studio.landmarks(data.frames), np.arange(len(data)) < len(random))
 
 
@@ -108,24 +118,39 @@ def any_look_encoder(problem: Problem, footage: Footage) -> Encoder:
     return encoder
 
 
-def _adapt(encoder: Encoder, footage: Footage, probe: Transitions, problem: Problem) -> tuple[np.ndarray, Tensor]:
-    """Draw the source ever more as the target looks, and learn from that. Return the view and the finder's errors."""
-    assert probe.frames is not None
-    pixels, (height, width, _) = encoder.pixels(probe.frames), encoder.picture.layout
+def _adapt(
+    encoder: Encoder, footage: Footage, probe: Transitions, problem: Problem
+) -> tuple[np.ndarray, Tensor, list[str]]:
+    """Draw the source ever more as the target looks, and learn from that.
 
-    def align(errors: Tensor, start: np.ndarray | None) -> tuple[Tensor, np.ndarray]:
+    Return the view, the finder's errors, and any reasons to doubt them.
+    """
+    assert probe.frames is not None
+    pixels, episodes = encoder.pixels(probe.frames), int(probe.ended.sum())
+
+    def align(errors: Tensor, start: np.ndarray | None) -> tuple[Tensor, np.ndarray, Appearance]:
         with torch.no_grad():
             found = torch.cat([encoder.locate(batch) for batch in pixels.split(64)])
-        return found, fit_view(footage, found, errors, start)
+        camera = fit_view(footage, found, errors, episodes, start)
+        return found, camera, fit_appearance(footage, camera, pixels, found, encoder.picture.aspect)
 
     errors = typical_errors(encoder, footage, Views(), None)
-    found, camera = align(errors, None)
+    found, camera, known = align(errors, None)
     for share, steps in NARROWINGS:
-        views, known = Views(camera, share), fit_appearance(footage, camera, pixels, found, width / height)
-        learn_landmarks(encoder, footage, views, known, steps, NARROW_RATE, problem.effort)
-        errors = typical_errors(encoder, footage, views, known)
-        found, camera = align(errors, camera)
-    return camera, errors
+        learn_landmarks(encoder, footage, Views(camera, share), known, steps, NARROW_RATE, problem.effort)
+        errors = typical_errors(encoder, footage, Views(camera, share), known)
+        found, camera, known = align(errors, camera)
+
+    halves = [fit_view(footage, half, errors, max(episodes // 2, 1), camera) for half in found.chunk(2)]
+    places = np.array([footage.studio.lens.project(footage.points[::50], view) for view in (halves[0], halves[-1])])
+    is_loose = np.abs(places[0] - places[1]).mean() > LOOSE_FROM * places[0].std(axis=0).mean()
+    print("AGREE", np.round(known.agreements, 2), np.abs(places[0] - places[1]).mean() / places[0].std(axis=0).mean())
+    doubts = {
+        "The target's frames leave its camera's place unsure; raise target.steps.": is_loose,
+        "Some part of the source does not show in the target's frames where G expects it; check the belief in the "
+        "videos.": min(known.agreements, default=0) < LEAST_AGREEMENT,
+    }
+    return camera, errors, [text for text, holds in doubts.items() if holds]
 
 
 def _without_renders(problem: Problem, probe: Transitions, cause: str) -> Sight:

@@ -81,6 +81,10 @@ def read_state(problem: Problem, footage: Footage, guesses: np.ndarray, probe: T
     return Reading(aided if ratio < LARGEST_DISAGREEMENT else plain, known, probe)
 
 
+def planned_updates(effort: Effort) -> int:
+    return effort.of(HEAD_STEPS) + 2 * effort.of(estimation.STEPS)
+
+
 def estimator(
     problem: Problem,
     known: Correspondence,

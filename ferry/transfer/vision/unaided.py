@@ -50,7 +50,7 @@ def learn_unaided(encoder: Encoder, problem: Problem, probe: Transitions) -> Rea
 
     encoder.train()
     starts, trained = torch.arange(len(probe), device=pixels.device), [*encoder.parameters(), *inverse.parameters()]
-    fit_pairs(trained, loss, starts, starts, effort.of(STEPS), RATE, effort.advance, RUNS)
+    fit_pairs(trained, loss, starts, starts, effort.of(STEPS), RATE, effort.advance_images, RUNS)
     seen = encoded(probe, encoder.eval())
     found = replace(known, target=known.target._replace(spaces=seen.spaces), readings=())
     translator, to_source = unmix(found, seen, source.simulator, Cycle(source.models, effort), with_history=True)
