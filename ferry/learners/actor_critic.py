@@ -19,16 +19,20 @@ UPDATES_PER_ACTOR_STEP = 2
 BURST_UPDATES = 125
 """How many batches to sample at once, where the data does not change in between."""
 
+Bounds = tuple[Tensor, Tensor] | None
+"""The lowest and highest value that any state can have."""
 Restraint = Callable[[Tensor, Tensor], Tensor]
 """Maps a batch of observations and the actor's actions to a scalar penalty."""
 
 
-def critic_loss(critic: Critic, slow_critic: Critic, slow_actor: Chain, batch: Batch) -> Tensor:
+def critic_loss(critic: Critic, slow_critic: Critic, slow_actor: Chain, batch: Batch, bounds: Bounds) -> Tensor:
     """Return the scalar squared error of both critics against the more cautious bootstrapped return."""
     with torch.no_grad():
         later_actions, _ = slow_actor(batch.later_observations)
         noise = (SMOOTHING_NOISE * torch.randn_like(later_actions)).clamp(-SMOOTHING_LIMIT, SMOOTHING_LIMIT)
         later_value = slow_critic(batch.later_observations, (later_actions + noise).clamp(-1, 1)).amin(dim=0)
+        if bounds:
+            later_value = later_value.clamp(bounds[0] / critic.reward_unit, bounds[1] / critic.reward_unit)
         wanted = batch.returns / critic.reward_unit + batch.bootstrap * later_value
     return (critic(batch.observations, batch.actions) - wanted).square().mean()
 
@@ -54,6 +58,7 @@ class ActorCritic:
         self._parameters: list[Tensor] = [*actor.parameters(), *critic.parameters()]
         self._slow_parameters: list[Tensor] = [*self._slow_actor.parameters(), *self._slow_critic.parameters()]
         self._updates = 0
+        self.bounds: Bounds = None
 
     def set_learning_rates(self, actor: float, critic: float) -> None:
         self._actor_optimiser.param_groups[0]["lr"] = actor
@@ -65,7 +70,7 @@ class ActorCritic:
             for slow_statistic, statistic in zip(slow.buffers(), current.buffers(), strict=True):
                 slow_statistic.copy_(statistic)
         for batch in batches:
-            loss = critic_loss(self.critic, self._slow_critic, self._slow_actor, batch)
+            loss = critic_loss(self.critic, self._slow_critic, self._slow_actor, batch, self.bounds)
             descend(self._critic_optimiser, loss)
             self._updates += 1
             if self._updates % UPDATES_PER_ACTOR_STEP == 0:

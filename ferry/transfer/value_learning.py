@@ -53,6 +53,9 @@ class ValueLearning:
         learner.set_learning_rates(pace * ACTOR_RATE, pace * CRITIC_RATE)
         real = Replay.holding(self._with_fall_cost(rows))
         self._world = World.around(self._dynamics, self._models.reward, rows, self._source_states)
+        # On such narrow data, a critic that bootstraps from its own guesses elsewhere runs away within a few rounds.
+        low, high = (reward / (1 - self._discount) for reward in self._world.rewards)
+        learner.bounds = low.clamp(max=0) - self._fall_cost, high.clamp(min=0)
         if self._stiffness is None:
             # Until the critic knows the target's values, its gradient would only do harm.
             for _ in range(effort.of(WARM_UP_BURSTS)):
