@@ -21,6 +21,7 @@ from ferry.transfer.settings import Part
 RAW = Path("results/transfer.csv")
 STUDIED = ("cheetah-armature", "cheetah-three-legs")
 RIVALS = ("randomized", "finetune", "scratch")
+FILMED = tuple(task for task in built_in_tasks() if "pixels" in task)
 SMALLER_BUDGETS = (5000, 10_000)
 PAPERS_BUDGET = 57_000
 """50,000 steps for DCC, after the share that predicts its return."""
@@ -31,7 +32,7 @@ COLLECTING = {
     "scratch": ["--target-transitions", "2"],
 }
 
-Suite = Literal["benchmark", "dcc", "rivals", "budgets", "parts", "unseen", "hopeless"]
+Suite = Literal["benchmark", "dcc", "rivals", "budgets", "parts", "cameras", "unseen", "hopeless"]
 Row = dict[str, Any]
 
 
@@ -51,11 +52,13 @@ def own_tasks(suite: str) -> dict[str, Path]:
 
 JOBS = [
     *(Job("benchmark", task, seed=seed) for task in built_in_tasks() for seed in "012"),
-    *(Job("dcc", task, "dcc") for task in built_in_tasks()),
+    *(Job("dcc", task, "dcc") for task in built_in_tasks() if task not in FILMED or task == "cheetah-pixels"),
     *(Job("rivals", task, method) for task in STUDIED for method in RIVALS),
     *(Job("rivals", task, "dcc", budget=str(PAPERS_BUDGET)) for task in STUDIED),
     *(Job("budgets", task, budget=str(budget)) for task in STUDIED for budget in SMALLER_BUDGETS),
-    *(Job("parts", task, without=part) for task in STUDIED for part in get_args(Part)),
+    *(Job("parts", task, without=part) for task in STUDIED for part in get_args(Part) if part != "renders"),
+    *(Job("cameras", task, "unadapted", seed=seed) for task in FILMED for seed in "012"),
+    Job("cameras", "cheetah-pixels", without="renders"),
     *(Job(suite, task) for suite in ("unseen", "hopeless") for task in own_tasks(suite)),
 ]
 

@@ -84,6 +84,13 @@ class Studio:
         """Return (count, landmarks, 3), in the usual camera's frame."""
         raise NotImplementedError
 
+    def over_floor(self, shots: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return the usual camera's offsets from the floor's origin, (count, 3), and the floor's normal, in its frame.
+
+        None if there is no floor, or the camera turns.
+        """
+        return None
+
     def layers(
         self, shots: np.ndarray, views: np.ndarray, size: tuple[int, int], lights: np.ndarray, aspect: float
     ) -> Layers:
@@ -144,6 +151,17 @@ class ModelStudio(Studio):
                 data.geom_xpos[geoms] + self._lengths[:, None] * data.geom_xmat[geoms, 2::3] - position
             ) @ axes
         return points
+
+    def over_floor(self, shots: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        data, floors, offsets, turns = self._data, np.flatnonzero(planes(self._model)), [], []
+        for shot in shots if floors.size else ():
+            set_pose(self._model, data, shot.load())
+            position, axes, _ = self._rig.usual_eye(data)
+            offsets.append(position - data.geom_xpos[floors[0]])
+            turns.append(axes)
+        if not turns or np.ptp(turns, axis=0).max() > 1e-6:
+            return None
+        return np.array(offsets) @ turns[0], data.geom_xmat[floors[0], 2::3] @ turns[0]
 
     def pictures(self, shot: Transitions, states: np.ndarray, size: int) -> Iterator[np.ndarray]:
         assert shot.frames is not None

@@ -1,6 +1,7 @@
-"""Convolutional networks that turn a picture into a coarse map."""
+"""Convolutional networks that turn a picture into a coarse map, or a number."""
 
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -57,6 +58,24 @@ class ResNet18(TwoScales):
                 path = hf_hub_download(PRETRAINED, "model.safetensors")
         with explained(f"Cannot read ResNet-18's weights from {path}", "Give a safetensors file of resnet18."):
             self._whole[0].load_state_dict(safetensors.torch.load_file(path))
+
+
+class FloorReader(nn.Module):
+    """Reads one number from the part of the picture that `mask` leaves."""
+
+    mask: Tensor
+
+    def __init__(self, channels: int, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.register_buffer("mask", torch.ones(1, *size))
+        layers = _layer(channels, 16, 5, 3), _layer(16, 16, 4, 2), _layer(16, 32, 4, 2)
+        self.network = nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * (size[0] // 12) * (size[1] // 12), 1))
+        nn.init.zeros_(self.network[-1].weight)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Map (count, channels, height, width) to (count,)."""
+        mean = (pixels * self.mask).sum(dim=(2, 3), keepdim=True) / self.mask.sum()
+        return self.network(((pixels - mean) * self.mask).contiguous(memory_format=torch.channels_last))[:, 0]
 
 
 def build_backbone(name: str, pretrained: bool | str, channels: int, outputs: int) -> nn.Module:

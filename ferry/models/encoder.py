@@ -1,5 +1,7 @@
 """The first half of the image translator: one frame in, a guess at the source's state out."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,7 +11,7 @@ from ferry.data.frames import load
 from ferry.data.history import Moment
 from ferry.data.optics import pixel_places
 from ferry.data.spaces import Picture
-from ferry.models.backbones import build_backbone
+from ferry.models.backbones import FloorReader, build_backbone
 from ferry.models.networks import Mlp, Standardiser
 
 WORKING_SIDE = 96
@@ -29,28 +31,41 @@ def working_size(height: int, width: int) -> tuple[int, int]:
 
 
 class Encoder(nn.Module):
-    """A convolutional network finds landmarks, and a small one reads the state from their places alone."""
+    """A convolutional network finds landmarks, and a small one reads the state from their places."""
 
     cells: Tensor
 
     def __init__(
-        self, picture: Picture, backbone: str, landmarks: int, state_size: int, pretrained: bool | str = False
+        self,
+        picture: Picture,
+        backbone: str,
+        landmarks: int,
+        state_size: int,
+        reads_floor: bool = False,
+        pretrained: bool | str = False,
     ) -> None:
         super().__init__()
-        self.picture, self.sizes = picture, {"backbone": backbone, "landmarks": landmarks, "state_size": state_size}
+        self.picture = picture
+        self.sizes: dict[str, Any] = {"backbone": backbone, "landmarks": landmarks, "state_size": state_size}
         height, width, channels = picture.layout
         self.size, self.state_size = working_size(height, width), state_size
         self.finder = build_backbone(backbone, pretrained, channels, 3 * landmarks)
         self.finder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.standardise, self.standardise_state = Standardiser(2 * landmarks), Standardiser(state_size)
-        self.head = Mlp([2 * landmarks, HEAD_WIDTH, HEAD_WIDTH, state_size], functional.silu)
-        self.shortcut = nn.Linear(2 * landmarks, state_size)
+        self.standardise, self.standardise_state = Standardiser(2 * landmarks + 1), Standardiser(state_size)
+        self.head = Mlp([2 * landmarks + 1, HEAD_WIDTH, HEAD_WIDTH, state_size], functional.silu)
+        self.shortcut = nn.Linear(2 * landmarks + 1, state_size)
+        self.floor: FloorReader | None = None
+        if reads_floor:
+            self.read_floor(FloorReader(channels, self.size))
         self.eval()
         with torch.no_grad():
             grid = self.finder(torch.zeros(1, channels, *self.size)).shape[2:]
         cells = pixel_places(*grid) * (width / height * grid[0] / grid[1], 1)
         self.register_buffer("cells", torch.tensor(cells, dtype=torch.float32).reshape(-1, 2).T, persistent=False)
         self.cell_size = 2 / grid[0]
+
+    def read_floor(self, reader: FloorReader) -> None:
+        self.floor, self.sizes["reads_floor"] = reader, True
 
     def see(self, moment: Moment) -> Moment:
         """Put the guess for each frame after its readings."""
@@ -83,13 +98,14 @@ class Encoder(nn.Module):
         logits, votes = self.maps(pixels)
         return (votes * (SHARPNESS * logits).softmax(dim=2)[:, :, None]).sum(dim=3)
 
-    def interpret(self, places: Tensor) -> Tensor:
-        """Return (count, state_size), in the source's units."""
-        standardised = self.standardise(places.flatten(1))
+    def interpret(self, clues: Tensor) -> Tensor:
+        """Map landmarks' places and then the camera's height, (count, 2 * landmarks + 1), to (count, state_size)."""
+        standardised = self.standardise(clues)
         return self.standardise_state.restore(self.shortcut(standardised) + self.head(standardised))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.interpret(self.locate(pixels))
+        heights = self.floor(pixels) if self.floor else pixels.new_zeros(len(pixels))
+        return self.interpret(torch.column_stack([self.locate(pixels).flatten(1), heights]))
 
     @torch.inference_mode()
     def read(self, frames: np.ndarray) -> np.ndarray:

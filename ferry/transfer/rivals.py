@@ -75,7 +75,9 @@ def unadapted(problem: Problem) -> Proposal:
     """Read the camera as ferry does before it has any target data: in every look and from every view."""
     footage, known = shoot(problem), problem.correspondence
     encoder = any_look_encoder(problem, footage)
-    guesses = learn_head(encoder, footage, Views(), typical_errors(encoder, footage, Views(), None), problem.effort)
+    guesses = learn_head(
+        encoder, footage, Views(), typical_errors(encoder, footage, Views(), None), None, problem.effort
+    )
     # One row gives the spaces, and fills readings that stand for nothing.
     row = encoded(replace(problem.first[:1], truncated=np.ones(1, bool)), encoder)
     reader, _ = estimator(problem, known, footage, guesses, row, np.linalg.pinv(known.action_map()), 0)

@@ -22,6 +22,7 @@ from ferry.transfer.reading import LONGER_PROBE_STEPS, PROBE_SHARE, Reading
 from ferry.transfer.vision import tracking
 from ferry.transfer.vision.aligning import fit_appearance, fit_view
 from ferry.transfer.vision.finding import Footage, Views, learn_landmarks, typical_errors
+from ferry.transfer.vision.floor import learn_floor
 from ferry.transfer.vision.painting import Appearance
 from ferry.transfer.vision.seen import encoded
 from ferry.transfer.vision.unaided import LANDMARKS, learn_unaided
@@ -61,12 +62,17 @@ def learn_to_see(problem: Problem) -> Sight:
     except FerryError as error:
         return _without_renders(problem, probe, f"The source cannot be drawn ({error})")
     encoder = any_look_encoder(problem, footage)
-    camera, errors, doubts = _adapt(encoder, footage, probe, problem)
-    guesses = tracking.learn_head(encoder, footage, Views(camera, LAST_SHARE), errors, problem.effort)
+    assert probe.frames is not None
+    pixels = encoder.pixels(probe.frames)
+    camera, errors, doubts = _adapt(encoder, footage, pixels, int(probe.ended.sum()), problem.effort)
+    heights = learn_floor(encoder, footage, camera, pixels, _found(encoder, pixels), problem.effort)
+    guesses = tracking.learn_head(encoder, footage, Views(camera, LAST_SHARE), errors, heights, problem.effort)
     azimuth, elevation = np.degrees(camera[:2])
     finding = (
         f"G reads the image through {footage.points.shape[1]} landmarks. The camera seems to stand "
         f"{azimuth:.0f}° round and {elevation:.0f}° up from the source's."
+        + " Its height is read from the floor."
+        * bool(heights)
     )
     reading = tracking.read_state(problem, footage, guesses, encoded(probe, encoder))
     return Sight(encoder, replace(reading, findings=[finding, *reading.findings], doubts=doubts))
@@ -99,7 +105,7 @@ def new_encoder(problem: Problem, landmarks: int) -> Encoder:
     picture, settings, source = problem.target.spaces.picture, problem.settings, problem.source
     assert picture
     state_size = source.simulator.spaces.observation_size
-    encoder = Encoder(picture, settings.encoder, landmarks, state_size, settings.pretrained)
+    encoder = Encoder(picture, settings.encoder, landmarks, state_size, pretrained=settings.pretrained)
     encoder.standardise_state = source.models.dynamics.standardise
     return encoder.to(source.models.device)
 
@@ -119,25 +125,22 @@ def any_look_encoder(problem: Problem, footage: Footage) -> Encoder:
 
 
 def _adapt(
-    encoder: Encoder, footage: Footage, probe: Transitions, problem: Problem
+    encoder: Encoder, footage: Footage, pixels: Tensor, episodes: int, effort: Effort
 ) -> tuple[np.ndarray, Tensor, list[str]]:
     """Draw the source ever more as the target looks, and learn from that.
 
     Return the view, the finder's errors, and any reasons to doubt them.
     """
-    assert probe.frames is not None
-    pixels, episodes = encoder.pixels(probe.frames), int(probe.ended.sum())
 
     def align(errors: Tensor, start: np.ndarray | None) -> tuple[Tensor, np.ndarray, Appearance]:
-        with torch.no_grad():
-            found = torch.cat([encoder.locate(batch) for batch in pixels.split(64)])
+        found = _found(encoder, pixels)
         camera = fit_view(footage, found, errors, episodes, start)
         return found, camera, fit_appearance(footage, camera, pixels, found, encoder.picture.aspect)
 
     errors = typical_errors(encoder, footage, Views(), None)
     found, camera, known = align(errors, None)
     for share, steps in NARROWINGS:
-        learn_landmarks(encoder, footage, Views(camera, share), known, steps, NARROW_RATE, problem.effort)
+        learn_landmarks(encoder, footage, Views(camera, share), known, steps, NARROW_RATE, effort)
         errors = typical_errors(encoder, footage, Views(camera, share), known)
         found, camera, known = align(errors, camera)
 
@@ -151,6 +154,11 @@ def _adapt(
         "videos.": min(known.agreements, default=0) < LEAST_AGREEMENT,
     }
     return camera, errors, [text for text, holds in doubts.items() if holds]
+
+
+@torch.no_grad()
+def _found(encoder: Encoder, pixels: Tensor) -> Tensor:
+    return torch.cat([encoder.locate(batch) for batch in pixels.split(64)])
 
 
 def _without_renders(problem: Problem, probe: Transitions, cause: str) -> Sight:

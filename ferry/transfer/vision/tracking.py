@@ -20,36 +20,46 @@ from ferry.transfer.probing import find_delay
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading
 from ferry.transfer.vision.finding import Footage, Views
+from ferry.transfer.vision.floor import Heights
 
 IMAGE = "image"
 HEAD_STEPS = 4000
 HEAD_RATE = 4e-3
-CAUTION = 1.3
+USUAL_SHARE = 0.9
+CAUTION = 1.2
 """The target's frames are never read quite as well as our drawings of them."""
-SHAPE = estimation.Shape(history=5, width=256)
+SHAPE = estimation.Shape(history=4, width=192)
 LARGEST_DISAGREEMENT = 1.5
 LEAST_CORRELATION = 0.8
 SAME_UNITS = 0.2
 """A gain within this of ±1, with an offset within this many deviations of 0, is taken to be exact."""
 
 
-def learn_head(encoder: Encoder, footage: Footage, views: Views, errors: Tensor, effort: Effort) -> np.ndarray:
+def learn_head(
+    encoder: Encoder, footage: Footage, views: Views, errors: Tensor, heights: Heights | None, effort: Effort
+) -> np.ndarray:
     """Train the head on projected landmarks with the finder's `errors`. Return its guess for each footage row."""
     episodes = np.cumsum(footage.data.ages == 0) - 1
     places = errors.new_tensor(footage.studio.lens.project(footage.points, views.draw(episodes[-1] + 1)[episodes]))
     states, scale = errors.new_tensor(footage.data.observations), encoder.standardise_state.scale
 
+    # The worst come from rare poses, such as lying on its back. To expect them always would blur every guess.
+    errors = errors[errors.flatten(1).norm(dim=1).argsort()[: int(USUAL_SHARE * len(errors))]]
+    levels, level_error = heights or (np.zeros(len(places)), 0.0)
+    clues = torch.column_stack([places.flatten(1), places.new_tensor(levels)])
+
     def misread(exact: Tensor) -> Tensor:
-        return exact + CAUTION * errors[torch.randint(len(errors), (len(exact),))]
+        misses = CAUTION * errors[torch.randint(len(errors), (len(exact),))].flatten(1)
+        return exact + torch.column_stack([misses, level_error * torch.randn_like(exact[:, 0])])
 
     def loss(exact: Tensor, states: Tensor) -> Tensor:
         return functional.smooth_l1_loss(encoder.interpret(misread(exact)) / scale, states / scale, beta=0.1)
 
-    encoder.standardise = Standardiser.of(misread(places).flatten(1))
+    encoder.standardise = Standardiser.of(misread(clues))
     trained = [*encoder.head.parameters(), *encoder.shortcut.parameters()]
-    fit_pairs(trained, loss, places, states, effort.of(HEAD_STEPS), HEAD_RATE, effort.advance)
+    fit_pairs(trained, loss, clues, states, effort.of(HEAD_STEPS), HEAD_RATE, effort.advance)
     with torch.no_grad():
-        return encoder.interpret(misread(places)).cpu().numpy()
+        return encoder.interpret(misread(clues)).cpu().numpy()
 
 
 def read_state(problem: Problem, footage: Footage, guesses: np.ndarray, probe: Transitions) -> Reading:
