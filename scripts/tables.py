@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
-from measure import STUDIED, Row, read_rows
+from measure import FILMED, STUDIED, Row, read_rows
 
 from ferry.base.files import write_text
 from ferry.report.statistics import mean_interval
@@ -143,6 +143,24 @@ def parts() -> str:
     )
 
 
+def cameras() -> str:
+    return table(
+        ["Task", "Source", "Before any target data", "ferry", "Without the source's renders", "`dcc`"],
+        (
+            [
+                label(task, rows),
+                mean(rows, "source"),
+                mean(select(task=task, method="unadapted")),
+                mean(rows),
+                mean(select(task=task, without="renders")),
+                mean(select(suite="dcc", task=task)),
+            ]
+            for task, rows in benchmark_tasks().items()
+            if task in FILMED
+        ),
+    )
+
+
 def verdicts() -> str:
     lines = (
         [
@@ -184,7 +202,7 @@ def plot() -> None:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    each.__name__: each for each in (headline, benchmark, rivals, parts, verdicts, calibration)
+    each.__name__: each for each in (headline, benchmark, rivals, parts, cameras, verdicts, calibration)
 }
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import mujoco
 import numpy as np
 
+from ferry.base.errors import FerryError
 from ferry.data.optics import VIEW_SIZE, Lens
 from ferry.domains.rendering.look import opacities
 from ferry.domains.rendering.rays import SHOWN_GROUPS
@@ -26,6 +27,8 @@ def choose_landmarks(
     """
     is_shown = SHOWN_GROUPS[model.geom_group.clip(0, len(SHOWN_GROUPS) - 1)] > 0
     shown = np.flatnonzero(is_shown & ~planes(model) & (opacities(model) > 0))
+    if not shown.size:
+        raise FerryError("Its model has no visible geom.")
     is_long = np.isin(model.geom_type, ROUND) & (model.geom_size[:, 1] > model.geom_size[:, 0])
     ends = [(geom, side * model.geom_size[geom, 1]) for geom in shown for side in ((-1, 1) if is_long[geom] else (0,))]
     geoms, lengths = (np.array(column) for column in zip(*ends, strict=True))

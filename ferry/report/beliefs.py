@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from ferry.data.frames import Frame
 from ferry.data.history import History, Moment
 from ferry.domains.domain import Domain
 from ferry.domains.rollout import Step
@@ -18,7 +19,7 @@ class Witness:
         assert policy.chain.state_translator
         self._policy, self._reader, self._names = policy, policy.chain.state_translator, state_names
         self._history, self._filming = History(policy.chain.history), filming
-        self.frames: list[list] = [[] for _ in range(episodes)]
+        self.frames: list[list[Frame]] = [[] for _ in range(episodes)]
         self.beliefs: list[list[np.ndarray]] = [[] for _ in range(episodes)]
         self._truths: list[list[list[float]]] = [[] for _ in range(episodes)]
 

@@ -68,11 +68,11 @@ def batch_paying(reward):
     return Batch(zero, zero, torch.tensor([reward]), zero, torch.tensor([0.5]))
 
 
-def test_critics_learn_toward_the_more_cautious_value():
-    loss = critic_loss(
-        constant_critic(1.0, 2.0), constant_critic(10.0, 4.0), Chain([Actor(1, 1, 4)]), batch_paying(3.0)
-    )
-    assert loss.item() == ((1 - 5) ** 2 + (2 - 5) ** 2) / 2
+@pytest.mark.parametrize(("bounds", "wanted"), [(None, 5), ((-1.0, 2.0), 4), ((6.0, 9.0), 6)])
+def test_critics_learn_toward_the_more_cautious_value_within_its_bounds(bounds, wanted):
+    critics, actor = (constant_critic(1.0, 2.0), constant_critic(10.0, 4.0)), Chain([Actor(1, 1, 4)])
+    loss = critic_loss(*critics, actor, batch_paying(3.0), bounds and tuple(torch.tensor(bounds)))
+    assert loss.item() == ((1 - wanted) ** 2 + (2 - wanted) ** 2) / 2
 
 
 def test_a_diverging_loss_stops_training():

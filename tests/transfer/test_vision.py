@@ -4,11 +4,15 @@ import torch
 from support import random_actions, recipe
 
 from ferry.base.randomness import seed_stream
+from ferry.data.frames import Frame, handles
 from ferry.data.spaces import Picture
+from ferry.domains.rendering.film import RAYS, best_renderer
 from ferry.domains.simulator import FULL_LIGHT, Simulator
 from ferry.models.encoder import Encoder
+from ferry.transfer.effort import Effort
 from ferry.transfer.vision.aligning import fit_appearance, fit_view
 from ferry.transfer.vision.finding import Footage
+from ferry.transfer.vision.floor import learn_floor
 
 VIEW = np.array([0.5, 0.15, -0.05, 0.1, -0.05, -0.1, 0.15])
 
@@ -43,6 +47,19 @@ def test_colours_and_the_background_are_read_off_the_frames(footage):
     assert min(known.agreements) > 0.9
     torch.testing.assert_close(known.colours[2:], palette[2:])
     torch.testing.assert_close(known.backgrounds, palette[0, :, None, None].expand_as(known.backgrounds))
+
+
+def test_a_following_cameras_height_is_read_from_a_checked_floor_and_not_from_a_plain_one(footage):
+    if best_renderer() == RAYS:
+        pytest.skip("Only OpenGL draws the floor's check.")
+    encoder = Encoder(Picture(keys=(), shape=(64, 64, 3), dtype="uint8", low=0, high=255, renderer=""), "small", 1, 1)
+    states, view, effort = footage.data.observations[:400], 0 * VIEW, Effort(0.2)
+    pixels = encoder.pixels(handles(map(Frame.holding, footage.studio.pictures(footage.data, states, 64))))
+    found = torch.tensor(footage.studio.lens.project(footage.points[:400], view)).float()
+    assert learn_floor(encoder, footage, view, 0.5 + 0.01 * torch.randn_like(pixels), found, effort) is None
+    assert encoder.floor is None
+    assert learn_floor(encoder, footage, view, pixels, found, effort)
+    assert np.corrcoef(encoder.floor(pixels).detach(), states[:, 0])[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (480, 640, 3), (3, 40, 256)])

@@ -26,8 +26,8 @@ LEAST_BOBBING = 0.003
 LONGEST_SLIDE = 0.06
 FARTHEST_FLOOR = 2.5
 """These three are in distances of the subject."""
-LARGEST_RISE = 1.5
-"""In deviations of the height."""
+RISES = (-1.0, 3.0)
+"""In deviations of the height. A robot under random actions slumps, and one that runs may leap."""
 SILHOUETTES = 300
 RARELY_COVERED = 0.03
 LEAST_FLOOR = 0.03
@@ -61,7 +61,7 @@ def learn_floor(
         return None
     heights = (metres - np.median(metres)) / deviation
 
-    rises = LARGEST_RISE * (2 * torch.rand(WARPS).numpy() - 1)
+    rises = torch.empty(WARPS).uniform_(*RISES).numpy()
     moves = _slides(places, normal, footage, studio.lens.distance) + np.outer(deviation * rises, normal)
     grids, is_near = _warps(encoder, footage, view, normal, float(np.median(metres)), moves)
     is_clear = (is_near & ~_often_covered(encoder, footage, view)).float().expand(WARPS, 1, -1, -1)
@@ -96,7 +96,6 @@ def learn_floor(
         # For Gaussian errors, the median gap between two readings is about the deviation of one.
         error = float(unwarped_readings(tested).diff(dim=0).abs().median())
         agreement = torch.corrcoef(torch.stack([reader(pixels[tested]), guesses[tested]]))[0, 1]
-    print("FLOOR", float(mask.float().mean()), error, agreement, deviation)
     if not agreement > LEAST_CORRELATION:
         return None
     encoder.read_floor(reader)

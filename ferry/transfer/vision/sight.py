@@ -1,5 +1,6 @@
 """The image translator from start to end: find landmarks in any look, adapt to the target's, and read the state."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -93,8 +94,10 @@ def shoot(problem: Problem) -> Footage:
         return max(round(min(problem.effort.share, 1) * count / studio.cost), FEWEST_STEPS)
 
     random = studio.shoot(uniform(spaces, generator), steps(RANDOM_STEPS), probing.EPISODE_STEPS)
-    plain = studio.shoot(acting, steps(POLICY_STEPS), EPISODE_STEPS)
-    data = concatenate([random, plain, studio.shoot(acting, steps(VARIED_STEPS), EPISODE_STEPS, varied=True)])
+    pieces = [random, studio.shoot(acting, steps(POLICY_STEPS), EPISODE_STEPS)]
+    with suppress(FerryError):  # A model may be unstable with other physics than its own.
+        pieces.append(studio.shoot(acting, steps(VARIED_STEPS), EPISODE_STEPS, varied=True))
+    data = concatenate(pieces)
     assert data.frames is not None
     assert problem.target.spaces.picture
     studio.settle(data.frames[:: len(data) // 500 + 1], problem.target.spaces.picture.aspect)
@@ -147,7 +150,6 @@ def _adapt(
     halves = [fit_view(footage, half, errors, max(episodes // 2, 1), camera) for half in found.chunk(2)]
     places = np.array([footage.studio.lens.project(footage.points[::50], view) for view in (halves[0], halves[-1])])
     is_loose = np.abs(places[0] - places[1]).mean() > LOOSE_FROM * places[0].std(axis=0).mean()
-    print("AGREE", np.round(known.agreements, 2), np.abs(places[0] - places[1]).mean() / places[0].std(axis=0).mean())
     doubts = {
         "The target's frames leave its camera's place unsure; raise target.steps.": is_loose,
         "Some part of the source does not show in the target's frames where G expects it; check the belief in the "

@@ -87,7 +87,6 @@ def read_state(problem: Problem, footage: Footage, guesses: np.ndarray, probe: T
         )
 
     ratio = disagreement(ours) / disagreement(windows[: footage.is_random.sum()])
-    print("RATIO", ratio)
     return Reading(aided if ratio < LARGEST_DISAGREEMENT else plain, known, probe)
 
 
