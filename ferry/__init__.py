@@ -1,30 +1,51 @@
 """Carry a control policy from one domain to another."""
 
-from __future__ import annotations
+from typing import Any
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
+from ferry.api import (
+    check,
+    collect_data,
+    convert_dataset,
+    describe_dataset,
+    evaluate,
+    export,
+    init,
+    load_dataset,
+    load_policy,
+    mix_datasets,
+    run,
+    save_dataset,
+    tasks,
+    train_source,
+    translate,
+)
 from ferry.base.errors import FerryError
 
-if TYPE_CHECKING:
-    from ferry.data.transitions import Transitions
-    from ferry.models.policy import Policy
+__all__ = [
+    "FerryError",
+    "RobotEnv",
+    "check",
+    "collect_data",
+    "convert_dataset",
+    "describe_dataset",
+    "evaluate",
+    "export",
+    "init",
+    "load_dataset",
+    "load_policy",
+    "mix_datasets",
+    "run",
+    "save_dataset",
+    "tasks",
+    "train_source",
+    "translate",
+]
 
-__all__ = ["FerryError", "load_dataset", "load_policy"]
 
+def __getattr__(name: str) -> Any:
+    """Load MuJoCo only for those who ask for `RobotEnv`."""
+    if name != "RobotEnv":
+        raise AttributeError(f"module 'ferry' has no attribute {name!r}")
+    from ferry.domains.robot import RobotEnv
 
-# The imports are inside the functions so that `import ferry`, and with it `ferry --help`, loads no torch.
-def load_policy(folder: str | Path, device: str = "cpu") -> Policy:
-    """Open a saved policy. It needs no simulator and no other folder."""
-    from ferry.models.compute import choose_device
-    from ferry.models.policy_file import read_policy
-
-    return read_policy(Path(folder), choose_device(device))
-
-
-def load_dataset(path: str | Path) -> Transitions:
-    """Open a file of transitions that ferry wrote. Frames are read from it only when they are indexed."""
-    from ferry.data.store import read_dataset
-
-    return read_dataset(Path(path)).with_frame_arrays()
+    return RobotEnv

@@ -4,13 +4,17 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Annotated, ClassVar, Literal
+from functools import reduce
+from operator import or_
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
 
 import tyro
+from tyro.conf import Positional
 
+from ferry import api
 from ferry.base.errors import FerryError
-from ferry.pipeline.catalogue import descriptions
-from ferry.pipeline.request import UNSTATED_DEFAULT, Request
+from ferry.pipeline.request import STAGE_NAMES, UNSTATED_DEFAULT, Request, TaskName
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,113 @@ class Evaluate(Request):
 class RunAll(Evaluate, CollectData, TrainSource):
     """Run all four stages, skipping those whose inputs are unchanged."""
 
-    stages: ClassVar[tuple[str, ...]] = ("train-source", "collect-data", "translate", "evaluate")
+    stages: ClassVar[tuple[str, ...]] = STAGE_NAMES
 
 
 @dataclass(frozen=True)
 class Tasks:
     """List the built-in tasks."""
+
+
+@dataclass(frozen=True)
+class Init:
+    """Write a commented task file; for a model file, also the reward and observation to fill in."""
+
+    source: Annotated[Positional[str], tyro.conf.arg(metavar="SOURCE")]
+    """A Gymnasium id, a module:function, or an MJCF or URDF file."""
+    out: Annotated[Path | None, UNSTATED_DEFAULT] = None
+    """The task file, or its folder. By default, it is named after the source."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """Try both domains, the policy and the logs, and say what differs and what is wrong."""
+
+    task: TaskName
+    """A built-in task, or the path of a TOML file."""
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Export:
+    """Write a policy as one ONNX file, and check it against the original."""
+
+    policy: Annotated[Positional[str], tyro.conf.arg(metavar="POLICY")]
+    """A run folder, a policy folder, a Stable-Baselines3 archive, or a task that has run in its usual folder."""
+    out: Annotated[Path | None, UNSTATED_DEFAULT] = None
+    """The .onnx file. By default, it is beside the policy and named after it."""
+    seed: int = 0
+    """Of the task's run."""
+    normalizer: Annotated[Path | None, UNSTATED_DEFAULT] = None
+    """VecNormalize's file, for an archive."""
+    force: bool = False
+    """Export a policy whose verdict is failed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    path: Annotated[Positional[Path], tyro.conf.arg(metavar="DATASET")]
+    """A file or folder of transitions, or a TOML file that describes one."""
+    actions: Annotated[tuple[str, ...], UNSTATED_DEFAULT] = ()
+    """Patterns of a table's action columns, if their names do not tell."""
+    control_period: Annotated[float | None, UNSTATED_DEFAULT] = None
+    """Seconds from one row to the next."""
+    frames: Annotated[str | None, UNSTATED_DEFAULT] = None
+    """A video, or a folder of images, with one frame a row."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Written:
+    format: Annotated[str | None, UNSTATED_DEFAULT] = None
+    """ferry (the default for .h5), d4rl (.hdf5), npz (.npz), minari or npy."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Info(Dataset):
+    """Show episodes, returns, ranges, constant columns, non-finite values and jumps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convert(Written, Dataset):
+    """Write a dataset in another format."""
+
+    out: Annotated[Positional[Path], tyro.conf.arg(metavar="OUT")]
+    """A new file or folder."""
+    like: Annotated[Path | None, UNSTATED_DEFAULT] = None
+    """A dataset whose columns, units and control period to convert to."""
+    skip_non_finite: bool = False
+    """Leave out transitions with an empty or non-finite value."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mix(Written):
+    """Blend datasets by whole episodes, in the first one's columns, units and control period."""
+
+    paths: Annotated[Positional[tuple[Path, ...]], tyro.conf.arg(metavar="DATASET ...")]
+    out: Path
+    """A new file or folder."""
+    shares: Annotated[tuple[float, ...], UNSTATED_DEFAULT] = ()
+    """Each dataset's share of the transitions. By default, they are equal."""
+    transitions: Annotated[int | None, UNSTATED_DEFAULT] = None
+    """By default, as many as the shares allow."""
+    seed: int = 0
+
+
+def _one_of(commands: dict[str, Any]) -> Any:
+    return reduce(
+        or_, (Annotated[kind, tyro.conf.subcommand(name, prefix_name=False)] for name, kind in commands.items())
+    )
+
+
+DATA_COMMANDS = _one_of({"info": Info, "convert": Convert, "mix": Mix})
+
+
+@dataclass(frozen=True)
+class Data:
+    """Look at, convert or mix datasets."""
+
+    command: Annotated[DATA_COMMANDS, tyro.conf.arg(name="")]  # type: ignore[valid-type]
+    """What to do."""
 
 
 COMMANDS = {
@@ -74,6 +179,10 @@ COMMANDS = {
     "translate": Translate,
     "evaluate": Evaluate,
     "tasks": Tasks,
+    "init": Init,
+    "check": Check,
+    "export": Export,
+    "data": Data,
 }
 
 
@@ -86,7 +195,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             args=arguments,
             config=(tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff),
         )
-        _dispatch(command)
+        return _dispatch(command.command if isinstance(command, Data) else command)
     except (FerryError, OSError) as error:
         if os.environ.get("FERRY_TRACEBACK"):
             raise
@@ -95,19 +204,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Stopped. Finished stages are kept; run the same command to go on from them.", file=sys.stderr)
         return 130
+
+
+def _dispatch(command: Any) -> int:
+    options = asdict(command)
+    match command:
+        case Tasks():
+            for name, description in api.tasks().items():
+                print(f"{name:26}{description}")
+        case Check():
+            print(findings := api.check(**options))
+            return int(bool(findings.problems))
+        case Info():
+            print(api.describe_dataset(**options))
+        case TrainSource() | CollectData() | Translate() | Evaluate():
+            folder = api.run_stages(command.stages, **options)
+            print(command.next_step(command.stages[-1], folder))
+        case _:
+            calls = {Init: api.init, Export: api.export, Convert: api.convert_dataset, Mix: api.mix_datasets}
+            calls[type(command)](**options)  # type: ignore[operator]
     return 0
-
-
-def _dispatch(command: TrainSource | CollectData | Translate | Evaluate | Tasks) -> None:
-    if isinstance(command, Tasks):
-        for name, description in descriptions().items():
-            print(f"{name:26}{description}")
-        return
-    # Imported in this order so that help, and mistakes in a task file, do not wait for torch.
-    from ferry.pipeline.task import load_task
-
-    task = load_task(command.task)
-
-    from ferry.pipeline.stages import execute
-
-    execute(command, task, command.stages, asdict(command))

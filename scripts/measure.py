@@ -15,11 +15,13 @@ from filelock import FileLock
 
 from ferry.base.files import read_json, remove, write_text
 from ferry.pipeline.catalogue import built_in_tasks
-from ferry.pipeline.run_folder import STAGE_NAMES
+from ferry.pipeline.request import STAGE_NAMES
 from ferry.transfer.settings import Part
 
 RAW = Path("results/transfer.csv")
 STUDIED = ("cheetah-armature", "cheetah-three-legs")
+NEEDED_BY = {"matching": "cheetah-rewired", "state-cycle": "cheetah-shuffled"}
+"""Parts that the studied tasks do not call for, with a task that does."""
 RIVALS = ("randomized", "finetune", "scratch")
 FILMED = tuple(task for task in built_in_tasks() if "pixels" in task)
 SMALLER_BUDGETS = (5000, 10_000)
@@ -32,7 +34,7 @@ COLLECTING = {
     "scratch": ["--target-transitions", "2"],
 }
 
-Suite = Literal["benchmark", "dcc", "rivals", "budgets", "parts", "cameras", "unseen", "hopeless"]
+Suite = Literal["benchmark", "dcc", "rivals", "budgets", "parts", "cameras", "imported", "unseen", "hopeless"]
 Row = dict[str, Any]
 
 
@@ -57,6 +59,8 @@ JOBS = [
     *(Job("rivals", task, "dcc", budget=str(PAPERS_BUDGET)) for task in STUDIED),
     *(Job("budgets", task, budget=str(budget)) for task in STUDIED for budget in SMALLER_BUDGETS),
     *(Job("parts", task, without=part) for task in STUDIED for part in get_args(Part) if part != "renders"),
+    *(Job("parts", task, without=part) for part, task in NEEDED_BY.items()),
+    *(Job("imported", "cheetah-armature", seed=seed) for seed in "012"),
     *(Job("cameras", task, "unadapted", seed=seed) for task in FILMED for seed in "012"),
     Job("cameras", "cheetah-pixels", without="renders"),
     *(Job(suite, task) for suite in ("unseen", "hopeless") for task in own_tasks(suite)),
@@ -107,6 +111,11 @@ def measure(job: Job) -> Row:
     text = (built_in_tasks() | own_tasks(job.suite))[job.task].read_text()
     text = text.replace("[target]\n", f"[target]\nsteps = {job.budget}\n") if job.budget else text
     task = folder / f"{job.task}.toml"
+    if job.suite == "imported":
+        # As ONNX, the same source policy has no critic and no gradient.
+        run_command(["train-source", job.task, "--seed", job.seed, "--out", str(folder / "original")])
+        run_command(["export", str(folder / "original/source"), "--out", str(folder / "source.onnx")])
+        text = text.replace("[source]\n", '[source]\npolicy = "source.onnx"\n')
     write_text(task, text + (f'\n[translate]\nwithout = ["{job.without}"]\n' if job.without else ""))
     options = {"collect-data": COLLECTING.get(job.method, []), "evaluate": ["--videos", "0"]}
     common = [str(task), "--seed", job.seed, "--method", job.method, "--out", str(folder)]

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
-from measure import FILMED, STUDIED, Row, read_rows
+from measure import FILMED, NEEDED_BY, STUDIED, Row, read_rows
 
 from ferry.base.files import write_text
 from ferry.report.statistics import mean_interval
@@ -143,6 +143,30 @@ def parts() -> str:
     )
 
 
+def needs() -> str:
+    return table(
+        ["Part", "Task", "With it", "Without it"],
+        (
+            [
+                f"`{part}`",
+                f"`{task}`",
+                *(mean(select(task=task, method="ferry", seed="0", without=each)) for each in ("", part)),
+            ]
+            for part, task in NEEDED_BY.items()
+        ),
+    )
+
+
+def imported() -> str:
+    lines = []
+    for row in select(suite="imported"):
+        own = select(suite="benchmark", task=row["task"], seed=row["seed"])
+        source = figures(own, "source")[0]
+        carried = (f"{mean(rows)} ({figures(rows, 'translated')[0] / source:.0%})" for rows in (own, [row]))
+        lines.append([row["seed"], mean(own, "source"), mean([row], "source"), *carried])
+    return table(["Seed", "Source", "Its copy", "Carried with its critic", "Carried from ONNX"], lines)
+
+
 def cameras() -> str:
     return table(
         ["Task", "Source", "Before any target data", "ferry", "Without the source's renders", "`dcc`"],
@@ -188,7 +212,7 @@ def calibration() -> str:
 def plot() -> None:
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     for axes, task in zip(figure.subplots(1, len(STUDIED), sharey=True), STUDIED, strict=True):
-        rows = select(task=task, seed="0", without="")
+        rows = [row for row in select(task=task, seed="0", without="") if row["suite"] != "imported"]
         for method in dict.fromkeys(row["method"] for row in rows):
             points = sorted(
                 (int(row["target_steps"]), float(row["translated_return"])) for row in rows if row["method"] == method
@@ -202,7 +226,8 @@ def plot() -> None:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    each.__name__: each for each in (headline, benchmark, rivals, parts, cameras, verdicts, calibration)
+    each.__name__: each
+    for each in (headline, benchmark, rivals, parts, needs, imported, cameras, verdicts, calibration)
 }
 
 if __name__ == "__main__":

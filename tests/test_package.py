@@ -8,7 +8,7 @@ import pytest
 from support import TESTS, need
 
 ROOT = TESTS.parent
-LAYERS = ["cli", "pipeline", "report", "baselines", "transfer", "learners", "domains", "models", "data", "base"]
+LAYERS = ["cli", "api", "pipeline", "report", "baselines", "transfer", "learners", "domains", "models", "data", "base"]
 
 TINY_SAWYER = """
 source = { env = "ferry/SawyerPush-v0", steps = 300, episode_steps = 5 }

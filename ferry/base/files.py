@@ -57,6 +57,14 @@ def read_json(path: Path) -> Any:
         raise FerryError(f"{path} is damaged ({error}). Restore it, or delete it and run again.") from error
 
 
+def locate(name: str, folder: Path, kind: str) -> Path:
+    """Return the file or folder that a user named: in `folder`, or else from the working folder."""
+    for path in (folder / name, Path(name).expanduser()):
+        if path.exists():
+            return path
+    raise FerryError(f"There is no {kind} at {folder / name}. Check the path.")
+
+
 def hash_value(value: Any) -> str:
     """Hash anything that JSON can hold, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

@@ -1,16 +1,43 @@
 """The base of every table in a task file."""
 
 import re
+import tomllib
 from collections.abc import Mapping
-from typing import Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from ferry.base.errors import FerryError, describe_unknown
+
+LARGEST_FILE_BYTES = 1_000_000
 
 as_list = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 """For a key that takes one value or several."""
 any_case = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
+
+
+def _with_dotted_keys(table: Any) -> Any:
+    """TOML reads an unquoted `hip.position = ...` as a table within a table."""
+    if not isinstance(table, Mapping):
+        return table
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        inner = _with_dotted_keys(value)
+        flat |= {f"{key}.{rest}": name for rest, name in inner.items()} if isinstance(inner, dict) else {key: value}
+    return flat
+
+
+Pairs = Annotated[dict[str, str], BeforeValidator(_with_dotted_keys), Field(default_factory=dict)]
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > LARGEST_FILE_BYTES:
+        raise FerryError(f"{path} is over {LARGEST_FILE_BYTES:,} bytes, too large for a task file. Check the path.")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise FerryError(f"{path} is not valid TOML in UTF-8: {error}. Mend it and run again.") from None
 
 
 def names_function(name: str) -> bool:

@@ -11,7 +11,7 @@ from ferry.learners.training import Checkpoint
 from ferry.models.links import Chain, StateTranslator
 from ferry.models.policy import Policy
 from ferry.transfer import matching
-from ferry.transfer.merging import merge
+from ferry.transfer.merging import merge, trainable
 from ferry.transfer.problem import Problem
 from ferry.transfer.rivals import Proposal
 from ferry.transfer.state_cycle import translated_rows
@@ -54,7 +54,8 @@ def finetune(target: Recipe, settings: LearnerSettings, problem: Problem) -> Pro
     reader = linear_translator(with_extra_columns(known, problem.first), problem.target.spaces).to(models.device)
     with torch.no_grad():
         states = translated_rows(reader.translate, Rows.of(problem.first, models.device)).observations
-    actor, (to_target, to_source) = source.policy.chain.actor, matching.corresponding(known, models)
+    actor = trainable(source.policy.chain, models.rows.observations, problem.effort)
+    to_target, to_source = matching.corresponding(known, models)
     critic = problem.critic.adapted(states, to_source.linear)
     start = Checkpoint(
         0, Policy(Chain([merge(actor, to_target, states, problem.effort)]), problem.target.spaces), critic

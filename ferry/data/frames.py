@@ -63,15 +63,15 @@ class FrameArray:
     """A column of handles, as users meet it: it indexes like (rows, *frame shape), and reads only what is asked for."""
 
     def __init__(self, frames: np.ndarray, frame_shape: tuple[int, ...], dtype: str) -> None:
-        self._frames, self.shape, self.dtype = frames, (len(frames), *frame_shape), np.dtype(dtype)
+        self.handles, self.shape, self.dtype = frames, (len(frames), *frame_shape), np.dtype(dtype)
         self.ndim = len(self.shape)
 
     def __len__(self) -> int:
-        return len(self._frames)
+        return len(self.handles)
 
     def __getitem__(self, index: Any) -> np.ndarray:
         rows, *within = index if isinstance(index, tuple) else (index,)
-        chosen = self._frames[rows]
+        chosen = self.handles[rows]
         if isinstance(chosen, Frame):
             return chosen.load()[*within]
         return (load(chosen) if len(chosen) else np.empty((0, *self.shape[1:]), self.dtype))[:, *within]

@@ -1,6 +1,7 @@
 """What a domain's observations and actions look like, stated without any simulator."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +10,34 @@ from pydantic import BaseModel, ConfigDict
 from ferry.base.errors import FerryError
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 4096
+MOST_COLUMNS = 10_000
+IMAGE_KEY, READINGS_KEY = "image", "readings"
+"""Of an observation to which ferry gives both."""
 GREY_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 _NO_READINGS = np.zeros(0, np.float32)
+
+
+def is_image(shape: Sequence[int]) -> bool:
+    """An image has two long sides, and at most two short ones for channels and a stack."""
+    return len(shape) <= 4 and sum(side >= SMALLEST_SIDE for side in shape) == 2
+
+
+def box_fields(low: np.ndarray, high: np.ndarray) -> dict[str, Any]:
+    """Return the fields of `Spaces` for nameless continuous actions."""
+    return {
+        "action_names": tuple(f"action[{index}]" for index in range(low.size)),
+        "action_low": tuple(map(float, low.flat)),
+        "action_high": tuple(map(float, high.flat)),
+        "action_shape": low.shape,
+        "action_dtype": low.dtype.name,
+    }
+
+
+def choice_fields(first: int, count: int) -> dict[str, Any]:
+    """Return the fields of `Spaces` for one discrete action."""
+    choices = tuple(range(first, first + count))
+    named = {"action_names": tuple(f"choice {choice}" for choice in choices), "action_shape": (), "choices": choices}
+    return box_fields(np.zeros(count, np.float32), np.ones(count, np.float32)) | named
 
 
 def _pick(observation: Any, keys: tuple[str, ...], dtype: Any, expected: object) -> tuple[np.ndarray, str]:
@@ -29,6 +56,15 @@ class Part(BaseModel, frozen=True):
 
     keys: tuple[str, ...]
     size: int
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.keys) or "observation"
+
+    @property
+    def names(self) -> list[str]:
+        """For columns that have none of their own."""
+        return [f"{self.name}[{index}]" for index in range(self.size)]
 
     def take(self, observation: Any) -> np.ndarray:
         """Return this part of one observation, as (size,) float32."""
@@ -49,6 +85,10 @@ class Picture(BaseModel, frozen=True):
     renderer: str
     """Pixels differ between renderers."""
 
+    @property
+    def name(self) -> str:
+        return ".".join(self.keys) or "observation"
+
     def take(self, observation: Any) -> np.ndarray:
         """Return a copy of one observation's image, since an environment may draw the next in the same array."""
         expected = f"an image of shape {self.shape} and type {self.dtype}"
@@ -59,14 +99,14 @@ class Picture(BaseModel, frozen=True):
             raise FerryError(f"{name} has pixels that are not finite. Check the camera.")
         return values.astype(self.dtype, order="C")
 
-    def arrange(self, frames: np.ndarray) -> np.ndarray:
-        """View (count, *shape) as (count, height, width, 1 or 3). Of a stack of frames, it keeps the last."""
+    def arrange(self, frames: Any) -> Any:
+        """View an array or tensor, (count, *shape), as (count, height, width, 1 or 3), with the last of a stack."""
         if frames.ndim == 5:
             frames = frames[:, -1]
         if frames.ndim == 3:
             return frames[..., None]
         is_planar = frames.shape[1] < SMALLEST_SIDE
-        frames = np.moveaxis(frames, 1, -1) if is_planar else frames
+        frames = frames.swapaxes(1, 3).swapaxes(1, 2) if is_planar else frames
         if frames.shape[-1] == 4 and not is_planar:
             return frames[..., :3]
         return frames[..., -1:] if frames.shape[-1] % 3 else frames[..., -3:]
@@ -104,6 +144,11 @@ class Spaces(BaseModel):
     """Seconds from one action to the next; None if the environment does not say."""
     picture: Picture | None = None
     """The observation's image, which is not among its columns."""
+    observation_units: dict[str, str] = {}
+    action_units: dict[str, str] = {}
+    """By name, where they are known."""
+    choices: tuple[int, ...] = ()
+    """The values of a discrete action. Each has a column from 0 to 1, and the largest is the one that is taken."""
 
     @property
     def observation_size(self) -> int:
@@ -120,6 +165,7 @@ class Spaces(BaseModel):
             "observation_names": tuple(names),
             "observation_low": (-np.inf,) * len(names),
             "observation_high": (np.inf,) * len(names),
+            "observation_units": {},
         }
         return self.model_copy(update=readings)
 
@@ -127,24 +173,47 @@ class Spaces(BaseModel):
         """Turn one observation, as the environment gives it, into (observation_size,) float32."""
         return np.concatenate([_NO_READINGS, *(part.take(observation) for part in self.observation_parts)])
 
+    def unflatten(self, readings: np.ndarray, frames: Any = None) -> Any:
+        """Turn (..., observation_size), and any frames, into the environment's layout. Each array is flat."""
+        pieces = np.split(readings, np.cumsum([part.size for part in self.observation_parts]), axis=-1)
+        leaves = [(part.keys, piece) for part, piece in zip(self.observation_parts, pieces, strict=False)]
+        tree: dict[str, Any] = {}
+        for keys, leaf in leaves + ([(self.picture.keys, frames)] if self.picture else []):
+            path = ["", *keys]
+            reduce(lambda branch, key: branch.setdefault(key, {}), path[:-1], tree)[path[-1]] = leaf
+        return tree[""]
+
+    def feasible(self, actions: np.ndarray) -> np.ndarray:
+        """Return the nearest actions to (count, action_size) that can be taken, in [-1, 1]."""
+        return 2 * np.eye(self.action_size)[actions.argmax(axis=1)] - 1 if self.choices else actions.clip(-1, 1)
+
+    def for_step(self, action: np.ndarray) -> Any:
+        """Turn (action_size,), in the environment's units, into a new object of the kind that its `step` takes."""
+        return self.choices[action.argmax()] if self.choices else action.reshape(self.action_shape).copy()
+
     def normalise(self, actions: np.ndarray) -> np.ndarray:
         """Map (..., action_size) from the environment's units to [-1, 1]."""
-        centre, reach = self._action_range
+        centre, reach = self.action_range
         return ((actions - centre) / np.where(reach > 0, reach, 1)).astype(np.float32)
 
     def from_user(self, action: Any) -> np.ndarray:
         """Check an action from a user's function, and map it to (action_size,) in [-1, 1]."""
         values = np.asarray(action, float).ravel()
+        if self.choices and values.size == 1:
+            if values[0] not in self.choices:
+                raise FerryError(f"The action is {values[0]}. Give one of {self.choices}.")
+            values = np.equal(self.choices, values)
         if values.size != self.action_size or not np.isfinite(values).all():
             raise FerryError(f"The action is {values}. Give {self.action_size} finite numbers.")
         return self.normalise(values).clip(-1, 1)
 
     def denormalise(self, actions: np.ndarray) -> np.ndarray:
         """Map (..., action_size) from [-1, 1] to the environment's units and type, never past the bounds."""
-        centre, reach = self._action_range
+        centre, reach = self.action_range
         return (centre + reach * actions).clip(self.action_low, self.action_high).astype(self.action_dtype)
 
     @property
-    def _action_range(self) -> tuple[np.ndarray, np.ndarray]:
+    def action_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """The middle of each action's range, and half its width."""
         low, high = np.array(self.action_low), np.array(self.action_high)
         return (high + low) / 2, (high - low) / 2

@@ -39,14 +39,34 @@ class Transitions:
         return len(self.observations)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return replace(self, **{name: column[rows] for name, column in self.columns().items()})
+        return replace(self, **{name: _rows_of(column, rows) for name, column in self.columns().items()})
 
     def columns(self) -> dict[str, Any]:
         """Return the arrays that are present, by name."""
         return {name: column for name in COLUMNS + FRAME_COLUMNS if (column := getattr(self, name)) is not None}
 
-    def with_frame_arrays(self) -> Self:
-        """Return it for users: frames index as pixels, and where there are no readings they are the observations."""
+    def keeping(self, is_kept: np.ndarray) -> Self:
+        """Return the masked rows. An episode is truncated where its next row has gone."""
+        is_cut = ~np.append(is_kept[1:], True) & ~self.terminated
+        return replace(self, truncated=self.truncated | is_cut)[is_kept]
+
+    def with_plain_choices(self) -> Self:
+        """Return it with a discrete action as one column of its values, as other tools have it."""
+        if not (choices := self.spaces.choices):
+            return self
+        column = {"names": ("action[0]",), "low": choices[:1], "high": choices[-1:], "dtype": "int64"}
+        spaces = self.spaces.model_copy(
+            update={f"action_{key}": each for key, each in column.items()} | {"choices": ()}
+        )
+        return replace(self, spaces=spaces, actions=np.array(choices)[self.actions.argmax(axis=1), None])
+
+    def for_users(self) -> Self:
+        """Return it with discrete actions as (rows,) integers, and with frames that index as pixels.
+
+        Where there are no readings, the frames are the observations too.
+        """
+        if np.dtype(self.spaces.action_dtype).kind != "f":
+            self = replace(self, actions=self.actions.astype(np.int64).reshape(-1))
         if not (picture := self.spaces.picture):
             return self
         arrays: dict[str, Any] = {
@@ -66,9 +86,28 @@ class Transitions:
         rows = np.arange(len(self))
         return rows - np.maximum.accumulate(np.where(np.roll(self.ended, 1), rows, 0))
 
+    def as_stored(self) -> Self:
+        """Undo `for_users`, for any of its rows."""
+        frames: dict[str, Any] = {
+            name: column.handles for name, column in self.columns().items() if isinstance(column, FrameArray)
+        }
+        empty: dict[str, Any] = {
+            name: np.zeros((len(self), 0), np.float32) for name in frames if name not in FRAME_COLUMNS
+        }
+        stored = replace(self, actions=self.actions.reshape(len(self), -1), **frames | empty)
+        # Chosen rows may stop in the middle of an episode.
+        is_cut = np.append((stored.next_observations[:-1] != stored.observations[1:]).any(axis=1), True)
+        return replace(stored, truncated=self.truncated | (is_cut & ~self.terminated))
+
     def episodes(self) -> list[Self]:
         stops = np.flatnonzero(self.ended) + 1
         return [self[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]
+
+
+def _rows_of(column: Any, rows: slice | np.ndarray) -> Any:
+    if isinstance(column, FrameArray):
+        return FrameArray(column.handles[rows], column.shape[1:], column.dtype.name)
+    return column[rows]
 
 
 def concatenate(pieces: Sequence[Transitions]) -> Transitions:

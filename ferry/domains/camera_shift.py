@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from ferry.base.errors import FerryError
-from ferry.data.spaces import GREY_WEIGHTS, Picture, Spaces
+from ferry.base.names import matching_columns
+from ferry.data.spaces import GREY_WEIGHTS, IMAGE_KEY, READINGS_KEY, Picture, Spaces
 from ferry.domains.loading import innermost, mujoco_data, mujoco_model
-from ferry.domains.reading_shift import READINGS_KEY, matching_columns
 from ferry.domains.rendering.film import Renderer, best_renderer
 from ferry.domains.rendering.look import Look, recolour
 from ferry.domains.rendering.poses import read_pose
 from ferry.domains.rendering.rig import Rig, free_view
-
-IMAGE_KEY = "image"
 
 
 class CameraShift:

@@ -7,15 +7,15 @@ import mujoco
 import numpy as np
 
 from ferry.base.errors import FerryError
-from ferry.data.spaces import LARGEST_SIDE, SMALLEST_SIDE, Part, Picture, Spaces
+from ferry.data.spaces import LARGEST_SIDE, MOST_COLUMNS, Part, Picture, Spaces, box_fields, choice_fields, is_image
 from ferry.domains.loading import innermost, mujoco_model
-from ferry.domains.settings import MOST_COLUMNS
 
 OWN_RENDERER = "the environment's own"
 
 _FREE, _BALL = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)
 _POSITIONS = {_FREE: ["x", "y", "z", "qw", "qx", "qy", "qz"], _BALL: ["qw", "qx", "qy", "qz"]}
 _VELOCITIES = {_FREE: ["vx", "vy", "vz", "wx", "wy", "wz"], _BALL: ["wx", "wy", "wz"]}
+_COMPONENT_UNITS = {kind + axis: unit for kind, unit in (("", "m"), ("v", "m/s"), ("w", "rad/s")) for axis in "xyz"}
 
 
 # Spaces are told apart by their attributes, so that old Gym's classes work as well as Gymnasium's.
@@ -26,34 +26,53 @@ def describe(env: Any, name: str) -> Spaces:
     parts = [Part(keys=keys, size=low.size) for keys, low, _ in leaves]
     if sum(part.size for part in parts) > MOST_COLUMNS:
         raise FerryError(f"{name} has more than {MOST_COLUMNS:,} readings. Give a smaller vector, or bound an image.")
-    space = env.action_space
-    if not hasattr(space, "low") or not np.issubdtype(space.dtype, np.floating):
-        raise FerryError(f"{name} has the action space {space}. ferry needs continuous actions: a Box of floats.")
-    if not (np.isfinite(space.low).all() and np.isfinite(space.high).all()):
-        raise FerryError(f"{name} has unbounded actions. Give its action space finite bounds.")
-    period = getattr(innermost(env), "dt", None)
+    period, names = getattr(innermost(env), "dt", None), _observation_names(env, parts)
     return Spaces(
         observation_parts=tuple(parts),
-        observation_names=tuple(_observation_names(env, parts)),
+        observation_names=tuple(names),
         observation_low=tuple(float(bound) for _, low, _ in leaves for bound in low.flat),
         observation_high=tuple(float(bound) for _, _, high in leaves for bound in high.flat),
-        action_names=tuple(_action_names(env, space.low.size)),
-        action_low=tuple(map(float, space.low.flat)),
-        action_high=tuple(map(float, space.high.flat)),
-        action_shape=tuple(space.low.shape),
-        action_dtype=np.dtype(space.dtype).name,
+        observation_units=_units(env, "observation", names),
+        **_actions(env, name),
         control_period=float(period) if isinstance(period, int | float | np.floating) and period > 0 else None,
         # Colour before depth, and otherwise the first by name.
         picture=max(filter(None, pictures), key=lambda picture: picture.layout[2], default=None),
     )
 
 
+def _actions(env: Any, name: str) -> dict[str, Any]:
+    space = env.action_space
+    if hasattr(space, "n") and not space.shape and space.n <= MOST_COLUMNS:
+        return choice_fields(int(getattr(space, "start", 0)), int(space.n))
+    if not hasattr(space, "low") or not np.issubdtype(space.dtype, np.floating):
+        raise FerryError(f"{name} has the action space {space}. ferry needs a Box of floats, or one Discrete.")
+    if not (np.isfinite(space.low).all() and np.isfinite(space.high).all()):
+        raise FerryError(f"{name} has unbounded actions. Give its action space finite bounds.")
+    names = _action_names(env, space.low.size)
+    return box_fields(space.low, space.high) | {"action_names": names, "action_units": _units(env, "action", names)}
+
+
+def _units(env: Any, kind: str, names: list[str]) -> dict[str, str]:
+    """Return those that the environment declares, by name or in order, and MuJoCo's for joints."""
+    declared, model = getattr(innermost(env), f"{kind}_units", {}), mujoco_model(env)
+    known = _joint_units(model) if model else {}
+    known |= declared if isinstance(declared, Mapping) else dict(zip(names, declared, strict=False))
+    return {name: known[name] for name in names if known.get(name)}
+
+
+def _joint_units(model: mujoco.MjModel) -> dict[str, str]:
+    units: dict[str, str] = {}
+    for joint in map(model.joint, range(model.njnt)):
+        own = "m" if joint.type[0] == int(mujoco.mjtJoint.mjJNT_SLIDE) else "rad"
+        components = {"position": own, "velocity": f"{own}/s"} | _COMPONENT_UNITS
+        units |= {f"{joint.name or joint.id}.{component}": unit for component, unit in components.items()}
+    return units
+
+
 def _picture(keys: tuple[str, ...], low: np.ndarray, high: np.ndarray, name: str) -> Picture | None:
-    """An image is a bounded array with two long sides, and at most two short ones for channels and a stack."""
-    sides = [side for side in low.shape if side >= SMALLEST_SIDE]
-    if len(sides) != 2 or low.ndim > 4 or not np.isfinite([low.min(), high.max()]).all():
+    if not (is_image(low.shape) and np.isfinite([low.min(), high.max()]).all()):
         return None
-    if max(sides) > LARGEST_SIDE:
+    if max(low.shape) > LARGEST_SIDE:
         raise FerryError(f"{name} gives images of shape {low.shape}. Scale them to at most {LARGEST_SIDE} a side.")
     return Picture(
         keys=keys, shape=low.shape, dtype=low.dtype.name, low=low.min(), high=high.max(), renderer=OWN_RENDERER
@@ -77,7 +96,7 @@ def _leaves(space: Any, keys: tuple[str, ...], name: str) -> Iterator[tuple[tupl
 
 
 def _observation_names(env: Any, parts: list[Part]) -> list[str]:
-    names = [f"{'.'.join(part.keys) or 'observation'}[{index}]" for part in parts for index in range(part.size)]
+    names = [name for part in parts for name in part.names]
     core, model = innermost(env), mujoco_model(env)
     if env.observation_space is not core.observation_space:
         return names  # A wrapper has changed the columns.

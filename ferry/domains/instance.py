@@ -88,7 +88,7 @@ class Instance:
             action = self._action_shift(action)
         try:
             # A copy, since some environments scale the action in place.
-            return self._interpret(self.env.step(action.reshape(self._spaces.action_shape).copy()))
+            return self._interpret(self.env.step(self._spaces.for_step(action)))
         except Exception as error:
             raise self._failure(f"step {self._steps} of an episode", error) from error
 

@@ -23,6 +23,16 @@ SHIFTED_FIELDS = (
     "actuator_gainprm",
     "jnt_range",
 )
+COMPARED = (
+    ("body", "nbody", {"mass": "masses", "pos": "offsets"}),
+    (
+        "joint",
+        "njnt",
+        {"armature": "armatures", "damping": "damping", "stiffness": "stiffness", "range": "joint ranges"},
+    ),
+    ("geom", "ngeom", {"friction": "friction", "size": "sizes"}),
+    ("actuator", "nu", {"gear": "gears", "gainprm": "gains"}),
+)
 
 
 def shifts_physics(shift: Shift) -> bool:
@@ -47,6 +57,36 @@ def shift_physics(model: mujoco.MjModel, shift: Shift) -> Callable[[mujoco.MjMod
     after = _shiftable_values(model)
     changed = before != after
     return lambda later: np.array_equal(_shiftable_values(later)[changed], after[changed])
+
+
+def physics_differences(first: mujoco.MjModel, second: mujoco.MjModel) -> dict[str, list[str]]:
+    """For each quantity, return the named parts that both models have and in which it differs."""
+    found = {}
+    for kind, count, quantities in COMPARED:
+        parts = [
+            {(part := getattr(model, kind)(index)).name: part for index in range(getattr(model, count))}
+            for model in (first, second)
+        ]
+        for field, title in quantities.items():
+            values = {
+                name: (getattr(parts[0][name], field), getattr(parts[1][name], field))
+                for name in parts[0]
+                if name and name in parts[1]
+            }
+            found[title] = [
+                _change(name, *pair)
+                for name, pair in values.items()
+                if pair[0].shape != pair[1].shape or not np.allclose(*pair)
+            ]
+    for field in ("gravity", "timestep"):
+        before, after = (np.atleast_1d(getattr(model.opt, field)) for model in (first, second))
+        found[field] = [_change("", before, after).strip()] * (not np.allclose(before, after))
+    return {title: changes for title, changes in found.items() if changes}
+
+
+def _change(name: str, before: np.ndarray, after: np.ndarray) -> str:
+    entry = np.argmax(before != after) if before.shape == after.shape else 0
+    return f"{name} {before[entry]:.3g} to {after[entry]:.3g}"
 
 
 def _shiftable_values(model: mujoco.MjModel) -> np.ndarray:

@@ -1,17 +1,14 @@
 """Shifts between the robot and its readings."""
 
-from fnmatch import fnmatchcase
-
 import numpy as np
 
-from ferry.base.errors import FerryError, describe_unknown
+from ferry.base.errors import FerryError
+from ferry.base.names import matching_columns
 from ferry.base.randomness import stream
-from ferry.data.spaces import Spaces
+from ferry.data.spaces import READINGS_KEY, Spaces
 from ferry.domains.settings import Shift, for_each, permutation
 
 MIXTURE_BIAS = 0.3
-READINGS_KEY = "readings"
-"""Of the vector, where the observation also has an image."""
 
 
 class ReadingShift:
@@ -46,17 +43,6 @@ class ReadingShift:
         noisy = readings[self._kept] + self._noise * self._generator.standard_normal(len(self._kept))
         shifted = (self._scale * noisy + self._offset)[self._order]
         return (np.tanh(self._weights @ shifted + self._bias) if self._bias.size else shifted).astype(np.float32)
-
-
-def matching_columns(patterns: list[str], names: tuple[str, ...]) -> list[int]:
-    columns: set[int] = set()
-    for pattern in patterns:
-        # Names hold brackets, which are no pattern here.
-        escaped = pattern.lower().replace("[", "[[]")
-        if not (found := {column for column, name in enumerate(names) if fnmatchcase(name.lower(), escaped)}):
-            raise FerryError(describe_unknown("reading", pattern, names))
-        columns |= found
-    return sorted(columns)
 
 
 def _kept_columns(patterns: list[str], names: tuple[str, ...]) -> list[int]:

@@ -40,8 +40,10 @@ def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Itera
         if not copies.size:
             return
         before, frames = observations[copies], domain.frames(copies)
-        wanted = behaviour(Moment(before, copies, starting[copies], last_actions[copies], frames))
-        actions, last_actions[copies] = domain.spaces.denormalise(wanted), np.clip(wanted, -1, 1)
+        taken = domain.spaces.feasible(
+            behaviour(Moment(before, copies, starting[copies], last_actions[copies], frames))
+        )
+        actions, last_actions[copies] = domain.spaces.denormalise(taken), taken
         after, rewards, terminated, truncated, success = domain.step(copies, actions)
         observations[copies], running[copies] = after, ~(terminated | truncated)
         columns = before, actions, after, None if domain.blind else rewards, terminated, truncated

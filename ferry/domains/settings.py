@@ -7,12 +7,12 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from ferry.base.errors import FerryError
 from ferry.base.settings import Settings, as_list, names_function
+from ferry.data.spaces import MOST_COLUMNS
 from ferry.domains.rendering.look import Look
 
 WHOLE_MODEL = "*"
 LONGEST_EPISODE = 1_000_000
 MOST_LIMBS = 100
-MOST_COLUMNS = 10_000
 
 _by_part = BeforeValidator(lambda given: given if isinstance(given, dict) else {WHOLE_MODEL: given})
 

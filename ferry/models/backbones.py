@@ -69,8 +69,9 @@ class FloorReader(nn.Module):
         super().__init__()
         self.register_buffer("mask", torch.ones(1, *size))
         layers = _layer(channels, 16, 5, 3), _layer(16, 16, 4, 2), _layer(16, 32, 4, 2)
-        self.network = nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * (size[0] // 12) * (size[1] // 12), 1))
-        nn.init.zeros_(self.network[-1].weight)
+        last = nn.Linear(32 * (size[0] // 12) * (size[1] // 12), 1)
+        nn.init.zeros_(last.weight)
+        self.network = nn.Sequential(*layers, nn.Flatten(), last)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Map (count, channels, height, width) to (count,)."""

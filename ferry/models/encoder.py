@@ -74,16 +74,16 @@ class Encoder(nn.Module):
 
     def pixels(self, frames: np.ndarray) -> Tensor:
         """Turn (count,) handles into (count, channels, *size), from 0 to 1."""
-        picture, device = self.picture, self.cells.device
         # A few at a time, since large frames would fill the memory before they are scaled down.
         batches = (frames[start : start + BATCH_SIZE] for start in range(0, len(frames), BATCH_SIZE))
-        levels = (torch.from_numpy(picture.arrange(load(batch)).astype(np.float32)) for batch in batches)
-        scaled = torch.cat([self.resized(batch.to(device).permute(0, 3, 1, 2)) for batch in levels])
-        return (scaled - picture.low) / (picture.high - picture.low)
+        return torch.cat([self.prepare(torch.from_numpy(load(batch)).to(self.cells.device)) for batch in batches])
 
-    def resized(self, pixels: Tensor) -> Tensor:
-        shrinks = pixels.shape[2] > 1.5 * self.size[0]
-        return functional.interpolate(pixels, self.size, mode="bilinear", antialias=shrinks)
+    def prepare(self, frames: Tensor) -> Tensor:
+        """As `pixels`, from (count, *frame shape) as the environment gives them."""
+        picture = self.picture
+        levels, shrinks = picture.arrange(frames).float().permute(0, 3, 1, 2), picture.layout[0] > 1.5 * self.size[0]
+        scaled = functional.interpolate(levels, self.size, mode="bilinear", antialias=shrinks)
+        return (scaled - picture.low) / (picture.high - picture.low)
 
     def maps(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Return each cell's logit, (count, landmarks, cells), and its vote, (count, landmarks, 2, cells)."""
@@ -104,7 +104,7 @@ class Encoder(nn.Module):
         return self.standardise_state.restore(self.shortcut(standardised) + self.head(standardised))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        heights = self.floor(pixels) if self.floor else pixels.new_zeros(len(pixels))
+        heights = self.floor(pixels) if self.floor else torch.zeros_like(pixels[:, 0, 0, 0])
         return self.interpret(torch.column_stack([self.locate(pixels).flatten(1), heights]))
 
     @torch.inference_mode()

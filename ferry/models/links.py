@@ -1,6 +1,7 @@
 """The modules that a policy chains together. Actions between them lie in [-1, 1]."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from ferry.models.networks import Mlp, Standardiser, linear_layer
 class Link(nn.Module):
     """One step from observation to action. `sizes` holds the constructor's arguments, for the policy file."""
 
-    sizes: dict[str, int]
+    sizes: dict[str, Any]
 
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
         """Turn the previous link's `signal` (for the first link, the observations) into the next.
@@ -38,6 +39,37 @@ class Actor(Link):
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
         drive = self.network.layers[-1](self.features(signal))
         return drive.tanh(), drive
+
+
+ACTIVATIONS = {
+    name: getattr(nn, name)()
+    for name in ("ReLU", "Tanh", "ELU", "LeakyReLU", "GELU", "SiLU", "SELU", "Mish", "Sigmoid", "Softplus", "ReLU6")
+}
+
+
+class ImportedActor(Link):
+    """Another tool's network, exactly. Its `output` is "tanh", "clip" or "choice"."""
+
+    mean: Tensor
+    scale: Tensor
+    limit: Tensor
+    """Of each standardised reading."""
+
+    def __init__(self, layers: list[int], activation: str, output: str, drive_limit: float | None = None) -> None:
+        super().__init__()
+        self.sizes = {"layers": layers, "activation": activation, "output": output, "drive_limit": drive_limit}
+        for name, value in (("mean", 0.0), ("scale", 1.0), ("limit", torch.inf)):
+            self.register_buffer(name, torch.full(layers[:1], value))
+        self.network = Mlp(layers, ACTIVATIONS[activation].forward)
+
+    def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
+        states = (signal[:, : len(self.mean)] - self.mean) / self.scale
+        drive = self.network(states.clamp(-self.limit, self.limit))
+        if limit := self.sizes["drive_limit"]:
+            drive = drive.clamp(-limit, limit)
+        if self.sizes["output"] == "choice":
+            return 2 * functional.one_hot(drive.argmax(dim=1), drive.shape[1]).float() - 1, drive
+        return drive.tanh() if self.sizes["output"] == "tanh" else drive.clamp(-1, 1), drive
 
 
 class ActionTranslator(Link):
@@ -158,6 +190,7 @@ LINKS: dict[str, type[Link]] = {
     "state-translator": StateTranslator,
     "unmixer": Unmixer,
     "actor": Actor,
+    "imported-actor": ImportedActor,
     "action-translator": ActionTranslator,
 }
 

@@ -34,16 +34,17 @@ class Policy:
         """Mark the start of an episode, so that readings from before it are forgotten."""
         self._starting, self._last_actions = True, np.zeros((1, self.spaces.action_size), np.float32)
 
-    def __call__(self, observation: Any) -> np.ndarray:
-        """Return the action for one observation, in the environment's own units, shape and bounds."""
+    def __call__(self, observation: Any) -> Any:
+        """Return the action for one observation: in the environment's own units, shape and bounds, or an integer."""
         readings = self.spaces.flatten(observation)
         if not np.isfinite(readings).all():
             name = self.spaces.observation_names[np.isfinite(readings).argmin()]
             raise FerryError(f"The reading {name!r} is not finite, so the policy has no action. Check that sensor.")
         frames = handles([Frame.holding(self.encoder.picture.take(observation))]) if self.encoder else None
         moment = Moment(readings[None], np.zeros(1, int), np.array([self._starting]), self._last_actions, frames)
-        self._starting, self._last_actions = False, self.act(self._history.advance(self.see(moment)))
-        return self.spaces.denormalise(self._last_actions[0]).reshape(self.spaces.action_shape)
+        wanted = self.act(self._history.advance(self.see(moment)))
+        self._starting, self._last_actions = False, self.spaces.feasible(wanted)
+        return self.spaces.for_step(self.spaces.denormalise(self._last_actions[0]))
 
     def see(self, moment: Moment) -> Moment:
         return self.encoder.see(moment) if self.encoder else moment

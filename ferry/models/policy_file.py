@@ -13,6 +13,7 @@ from ferry.base.files import atomic_path, format_header, hash_path, read_json, r
 from ferry.data.spaces import Spaces
 from ferry.models.critic import Critic
 from ferry.models.encoder import Encoder
+from ferry.models.imports.sb3 import is_archive, read_archive
 from ferry.models.links import LINKS, Chain
 from ferry.models.policy import Policy
 
@@ -39,6 +40,16 @@ def write_policy(folder: Path, policy: Policy, critic: Critic | None = None) -> 
         if critic:
             header["critic"] = {"sizes": critic.sizes, "sha256": write_weights(partial / CRITIC_WEIGHTS, critic)}
         write_json(partial / HEADER, header)
+
+
+def open_policy(path: Path, device: torch.device, normalizer: Path | bool | None = None) -> Policy:
+    """Read a policy folder or a Stable-Baselines3 archive."""
+    if not (path.is_file() and is_archive(path)):
+        if normalizer:
+            raise FerryError(f"A normalizer is for a Stable-Baselines3 archive, and {path} is none. Leave it out.")
+        return read_policy(path, device)
+    policy = read_archive(path, normalizer)
+    return Policy(policy.chain.to(device), policy.spaces, policy.notes)
 
 
 def read_policy(folder: Path, device: torch.device) -> Policy:
@@ -73,7 +84,8 @@ def _reading(folder: Path) -> Any:
 def _read_header(folder: Path) -> dict[str, Any]:
     if not (folder / HEADER).is_file():
         raise FerryError(
-            f"{folder} is not a ferry policy folder: it has no {HEADER}. Give a run's source/ or translated/ folder."
+            f"{folder} is not a ferry policy folder: it has no {HEADER}. "
+            "Give a run's source/ or translated/ folder, or a Stable-Baselines3 archive."
         )
     header = read_json(folder / HEADER)
     require_format(folder, header, "policy", FORMAT_VERSION)

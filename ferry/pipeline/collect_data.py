@@ -10,10 +10,12 @@ from tqdm import tqdm
 
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
+from ferry.base.files import hash_path
 from ferry.base.randomness import seed_stream, stream
+from ferry.data.logs.inspection import faults
 from ferry.data.spaces import Spaces
 from ferry.data.store import write_dataset
-from ferry.data.transitions import concatenate
+from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.domain import Domain
 from ferry.domains.rollout import Behaviour, Step, record, rollout
 from ferry.learners.exploration import greedy, noisy, uniform
@@ -39,11 +41,22 @@ def settings(run: Run, options: Mapping[str, Any]) -> CollectSettings:
             f"{chosen.target_transitions:,} target transitions would leave translate too little of the budget of "
             f"{budget:,} steps. Ask for at most {int(LARGEST_SHARE * budget):,}, or raise target.steps."
         )
+    # A bad log shows now, and not after the source has trained.
+    _ = run.logs
     return chosen
 
 
 def inputs(run: Run) -> dict[str, Any]:
+    layouts = run.task.log_layouts()
     return run.fingerprints() | {
+        "logs": [
+            [
+                each.model_dump(exclude={"path", "frames"}),
+                hash_path(Path(each.path)),
+                each.frames and hash_path(Path(each.frames)),
+            ]
+            for each in layouts
+        ],
         "budget": run.task.settings.target.steps,
         "correspondence": run.task.settings.translate.correspondence.model_dump(),
     }
@@ -66,15 +79,31 @@ def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]
             acting = behaviour(direct_policy(policy, run.correspondence), view.spaces, np.array([TARGET_NOISE]))
             while (missing := wanted - sum(map(len, view.episodes))) and view.remaining > 1:
                 bar.update(len(view.episode(acting, missing).transitions))
-    target = concatenate(view.episodes)
+    logged = [_for_transfer(log.data) for log in run.logs]
+    target = concatenate([*view.episodes, *logged])
     for name, data, recipe in (("source", source, run.source), ("target", target, run.target)):
         origin = f"{name} {recipe.settings.env}, {settings.policy} policy, seed {run.seed}"
         write_dataset(folder / "data" / f"{name}.h5", replace(data, origin=origin))
-    return {"source_transitions": len(source), "target_transitions": len(target), "target_steps": view.spent}
+    return {
+        "source_transitions": len(source),
+        "target_transitions": len(target),
+        "target_steps": view.spent,
+        "logs": [
+            [f"{len(data):,} of those are from {log.data.origin}.", *log.notes, *faults(log)]
+            for data, log in zip(logged, run.logs, strict=True)
+        ],
+    }
 
 
 def describe(results: dict[str, Any]) -> str:
-    return f"{results['source_transitions']:,} source and {results['target_transitions']:,} target transitions."
+    counts = f"{results['source_transitions']:,} source and {results['target_transitions']:,} target transitions."
+    return "\n  ".join([counts, *map(" ".join, results["logs"])])
+
+
+def _for_transfer(log: Transitions) -> Transitions:
+    """Leave out rewards, and each terminal row that stands in for its own successor."""
+    is_still = (log.observations == log.next_observations).all(axis=1) & (log.frames == log.next_frames)
+    return replace(log, rewards=None).keeping(~(log.terminated & is_still))
 
 
 def _counted(steps: Iterable[Step], bar: tqdm, limit: int) -> Iterator[Step]:

@@ -9,13 +9,15 @@ import tyro
 
 from ferry.base.errors import FerryError
 
+STAGE_NAMES = ("train-source", "collect-data", "translate", "evaluate")
+TaskName = Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="TASK")]
 UNSTATED_DEFAULT = tyro.conf.arg(help_behavior_hint="")
 """For an option whose help text gives the default, in place of "(default: None)"."""
 
 
 @dataclass(frozen=True)
 class Request:
-    task: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="TASK")]
+    task: TaskName
     """A built-in task (see `ferry tasks`), or the path of a TOML file."""
     out: Annotated[Path | None, UNSTATED_DEFAULT] = None
     """The run folder. By default, runs/<task>/seed-<n>, or runs/<task>/<method>/seed-<n> for a rival."""
@@ -35,6 +37,10 @@ class Request:
     def folder(self, task_name: str, rival: str | None) -> Path:
         default = Path("runs", task_name, (rival or "").replace(":", "-"), f"seed-{self.seed}")
         return self.out.expanduser() if self.out else default
+
+    def next_step(self, stage: str, folder: Path) -> str:
+        later = STAGE_NAMES[STAGE_NAMES.index(stage) + 1 :]
+        return f"Next: {self.command(later[0])}" if later else f"Next: open {folder / 'report.html'}"
 
     def command(self, stage: str) -> str:
         """Return the command line that runs `stage` on this same run."""

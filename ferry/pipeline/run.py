@@ -8,6 +8,8 @@ import torch
 
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream
+from ferry.data.logs.formats import read_log
+from ferry.data.logs.steps import Log
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.fingerprint import fingerprint
 from ferry.domains.horizon import find_episode_steps
@@ -63,6 +65,11 @@ class Run:
                 )
             robots = Robot(source.spaces, source.skeleton), Robot(target.spaces, target.skeleton)
         return correspond(*robots, self.task.settings.translate.correspondence)
+
+    @cached_property
+    def logs(self) -> list[Log]:
+        """The target's, in its spaces."""
+        return [read_log(layout, self.correspondence.target.spaces) for layout in self.task.log_layouts()]
 
     def target_view(self, purpose: str, spent: int = 0) -> TargetView:
         expected_steps = self.results("train-source")["episode_steps"]

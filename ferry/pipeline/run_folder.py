@@ -21,6 +21,7 @@ from ferry.base.files import (
     write_json,
 )
 from ferry.pipeline.catalogue import built_in_tasks
+from ferry.pipeline.request import STAGE_NAMES
 from ferry.pipeline.task import Task
 
 FORMAT_VERSION = 1
@@ -31,7 +32,6 @@ OUTPUTS = {
     "translate": ("translated", "data/rounds.h5"),
     "evaluate": ("report.html", "videos"),
 }
-STAGE_NAMES = tuple(OUTPUTS)
 
 
 class RunFolder:

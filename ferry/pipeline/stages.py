@@ -11,9 +11,9 @@ from ferry.base.errors import FerryError
 from ferry.base.files import scratch_path, write_json
 from ferry.models.compute import choose_device, repeatable
 from ferry.pipeline import collect_data, evaluate, train_source, translate
-from ferry.pipeline.request import Request
+from ferry.pipeline.request import STAGE_NAMES, Request
 from ferry.pipeline.run import Run
-from ferry.pipeline.run_folder import OUTPUTS, REPORT, STAGE_NAMES, RunFolder
+from ferry.pipeline.run_folder import OUTPUTS, REPORT, RunFolder
 from ferry.pipeline.task import Task
 from ferry.report.summary import summary
 from ferry.transfer.settings import OWN_METHOD
@@ -66,8 +66,6 @@ def execute(request: Request, task: Task, names: Sequence[str], options: Mapping
                 raise _too_early(request, names[0], earlier, reason)
         for name in names:
             _execute_stage(run, name, settings[name])
-    later = STAGE_NAMES[STAGE_NAMES.index(names[-1]) + 1 :]
-    say(f"Next: {request.command(later[0])}" if later else f"Next: open {run.folder.path / 'report.html'}")
     return run.folder.path
 
 

@@ -1,26 +1,24 @@
 """The task file."""
 
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ferry.base.errors import FerryError
-from ferry.base.settings import Settings, any_case
+from ferry.base.settings import Settings, any_case, as_list, read_toml
+from ferry.data.logs.layout import Layout, resolved
 from ferry.domains.settings import EnvironmentSettings, Shift
 from ferry.learners.settings import LearnerSettings
 from ferry.pipeline.catalogue import find_task
 from ferry.transfer.settings import TranslateSettings
-
-LARGEST_FILE_BYTES = 1_000_000
 
 
 class SourceSettings(EnvironmentSettings):
     learner: Annotated[str, any_case] = "td3"
     steps: int = Field(default=400_000, ge=100, le=1_000_000_000)
     policy: str | None = None
+    normalizer: str | Literal[False] | None = None
     settings: LearnerSettings = LearnerSettings()
 
 
@@ -28,6 +26,7 @@ class TargetSettings(EnvironmentSettings):
     hardware: bool | None = None
     steps: int = Field(default=20_000, ge=100, le=10_000_000)
     shift: Shift = Shift()
+    logs: Annotated[list[Layout], as_list] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _is_a_simulation(self) -> Self:
@@ -70,14 +69,11 @@ class Task:
     def name(self) -> str:
         return self.path.stem
 
+    def log_layouts(self) -> list[Layout]:
+        return [resolved(layout, self.path.parent) for layout in self.settings.target.logs]
+
 
 def load_task(name: str) -> Task:
     """Read a built-in task by its name, or a TOML file by its path."""
     path = find_task(name)
-    if path.stat().st_size > LARGEST_FILE_BYTES:
-        raise FerryError(f"{path} is over {LARGEST_FILE_BYTES:,} bytes, too large for a task file. Check the path.")
-    try:
-        content = tomllib.loads(path.read_text("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise FerryError(f"{path} is not valid TOML in UTF-8: {error}. Mend it and run again.") from None
-    return Task(path, TaskSettings.parse(content, str(path)))
+    return Task(path, TaskSettings.parse(read_toml(path), str(path)))

@@ -8,30 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from ferry.base.errors import FerryError, require_choice
-from ferry.base.files import hash_path, read_json, write_json
+from ferry.base.files import read_json, write_json
 from ferry.base.randomness import seed_stream, stream
-from ferry.data.history import windows_of
-from ferry.data.replay import Rows
-from ferry.data.spaces import Spaces
 from ferry.domains.domain import Domain
-from ferry.domains.rollout import record, rollout, score
+from ferry.domains.rollout import Behaviour, Scores, score
 from ferry.learners.catalogue import LEARNERS
-from ferry.learners.exploration import greedy, noise_spread, noisy, uniform
+from ferry.learners.exploration import greedy, uniform
 from ferry.learners.training import train
 from ferry.models.compute import repeatable
-from ferry.models.links import Chain
-from ferry.models.policy import Policy
 from ferry.models.policy_file import HEADER, read_critic, read_policy, write_policy
+from ferry.pipeline import given_policy
 from ferry.pipeline.cache import cached
 from ferry.pipeline.run import COPIES, Run
 from ferry.pipeline.task import SourceSettings
-from ferry.transfer.effort import Effort
-from ferry.transfer.merging import distil
 
 CURVE = "curve.json"
 REFERENCE_STEPS = 16_000
-COPIED_STEPS = 100_000
-COPYING_NOISE = 0.4
 
 
 def settings(run: Run, options: Mapping[str, Any]) -> SourceSettings:
@@ -41,29 +33,32 @@ def settings(run: Run, options: Mapping[str, Any]) -> SourceSettings:
 
 
 def inputs(run: Run) -> dict[str, Any]:
-    given = _given_policy(run)
-    return {"source": run.source_fingerprint, "given_policy": given and hash_path(given)}
+    return {"source": run.source_fingerprint, "given_policy": given_policy.hashes(run)}
 
 
 def produce(run: Run, settings: SourceSettings, folder: Path) -> dict[str, Any]:
-    if given := _given_policy(run):
-        origin = _import(run, given, folder / "source")
-    else:
-        origin = fetch_or_train(run, settings, folder / "source")
-    policy = read_policy(folder / "source", run.device)
-    with Domain(run.source, COPIES) as domain:
-        episodes = min(max(REFERENCE_STEPS // domain.episode_steps, 4), 100)
-        seeds = list(islice(seed_stream(run.seed, "reference"), episodes))
-        trained = score(domain, greedy(policy), seeds)
-        random = score(domain, uniform(domain.spaces, stream(run.seed, "reference actions")), seeds)
+    origin = _import(run, folder / "source") if settings.policy else fetch_or_train(run, settings, folder / "source")
+    trained, random = reference_scores(run, greedy(read_policy(folder / "source", run.device)))
+    with Domain(run.source) as domain:
+        episode_steps = int(trained.lengths.max()) if trained.timed_out.any() else domain.episode_steps
     return {
         "origin": origin,
         "source_return": trained.mean_return,
         "source_success": trained.success_rate,
         "random_return": random.mean_return,
-        "episode_steps": int(trained.lengths.max()) if trained.timed_out.any() else domain.episode_steps,
-        "curve": [] if given else read_json(folder / "source" / CURVE),
+        "episode_steps": episode_steps,
+        "curve": [] if settings.policy else read_json(folder / "source" / CURVE),
     }
+
+
+def reference_scores(
+    run: Run, behaviour: Behaviour, copies: int = COPIES, steps: int = REFERENCE_STEPS
+) -> tuple[Scores, Scores]:
+    """Score `behaviour`, and random actions, from the same starts in the source."""
+    with Domain(run.source, copies) as domain:
+        seeds = list(islice(seed_stream(run.seed, "reference"), min(max(steps // domain.episode_steps, 4), 100)))
+        random = uniform(domain.spaces, stream(run.seed, "reference actions"))
+        return score(domain, behaviour, seeds), score(domain, random, seeds)
 
 
 def describe(results: dict[str, Any]) -> str:
@@ -74,54 +69,19 @@ def describe(results: dict[str, Any]) -> str:
     )
 
 
-def _given_policy(run: Run) -> Path | None:
-    name = run.task.settings.source.policy
-    if name is None:
-        return None
-    beside_task, as_typed = run.task.path.parent / name, Path(name).expanduser()
-    if not (beside_task.exists() or as_typed.exists()):
-        raise FerryError(f"source.policy is {name!r}, and there is nothing at {beside_task}. Check the path.")
-    given = (beside_task if beside_task.exists() else as_typed).resolve()
-    if given.parent == run.folder.path.resolve() and given.name in ("source", "translated"):
-        raise FerryError(f"source.policy is {name!r}, which this run would replace. Choose another --out.")
-    return given
-
-
-def _import(run: Run, given: Path, destination: Path) -> str:
-    policy, critic = read_policy(given, run.device), read_critic(given, run.device)
-    _require_same_spaces(policy.spaces, run.correspondence.source.spaces)
-    origin = "imported"
-    if len(policy.chain.links) > 1:
-        policy, error = _as_one_actor(run, policy)
-        origin = f"imported, and copied into one network to within {error:.1%} of half an action's range"
-    write_policy(destination, policy, critic)
-    return origin
-
-
-def _require_same_spaces(given: Spaces, source: Spaces) -> None:
-    remedy = "Make source.env the environment that the policy was trained in."
-    layouts = [f"{spaces.observation_size} readings and {spaces.action_size} actions" for spaces in (given, source)]
-    if layouts[0] != layouts[1]:
-        raise FerryError(f"There are {layouts[0]} in source.policy, and {layouts[1]} in the source. {remedy}")
-    names = given.observation_names, source.observation_names
-    has_other_keys = given.observation_parts != source.observation_parts
-    if has_other_keys or (names[0] != names[1] and sorted(names[0]) == sorted(names[1])):
-        raise FerryError(f"source.policy reads {names[0]}, and the source gives {names[1]}. {remedy}")
-    bounds = [(spaces.action_low, spaces.action_high) for spaces in (given, source)]
-    if bounds[0] != bounds[1]:
-        raise FerryError(f"source.policy acts within {bounds[0]}, and the source within {bounds[1]}. {remedy}")
-
-
-def _as_one_actor(run: Run, policy: Policy) -> tuple[Policy, float]:
-    """Transfer starts from a single actor, and a translated policy is a chain of several parts."""
-    effort = Effort(run.task.settings.translate.effort)
-    with Domain(run.source, COPIES) as domain:
-        behaviour = noisy(policy, noise_spread(0, COPYING_NOISE, COPIES), stream(run.seed, "copying noise"))
-        data = record(rollout(domain, behaviour, seed_stream(run.seed, "copying")), max(effort.of(COPIED_STEPS), 100))
-    rows = Rows.of(data, run.device)
-    actions = rows.actions.new_tensor(policy.act(windows_of(data, policy.chain.history)[0]))
-    actor, error = distil(rows.observations, actions, effort)
-    return Policy(Chain([actor]), policy.spaces, {"discount": policy.notes["discount"]}), error
+def _import(run: Run, destination: Path) -> str:
+    given = given_policy.read_given(run)
+    scores, random = reference_scores(run, given.behaviour, given.copies)
+    given_policy.require_better_than_random(run, given, scores, random)
+    if given.policy:
+        write_policy(destination, given.policy, given.critic)
+        return "imported"
+    policy, error = given_policy.copy_into_network(run, given)
+    write_policy(destination, policy)
+    return (
+        f"imported with a return of {scores.mean_return:,.1f}, and copied into one network "
+        f"to within {error:.1%} of half an action's range"
+    )
 
 
 def fetch_or_train(run: Run, settings: SourceSettings, destination: Path, kind: type[Domain] = Domain) -> str:
@@ -147,7 +107,7 @@ def fetch_or_train(run: Run, settings: SourceSettings, destination: Path, kind: 
 
     key = {
         "source": run.source_fingerprint,
-        "settings": settings.model_dump(mode="json"),
+        "settings": settings.model_dump(mode="json", exclude={"normalizer"}),
         "seed": run.seed,
         "device": run.device.type,
     }

@@ -1,6 +1,5 @@
 """Which of the target's readings and motors stand for which of the source's, before any data is seen."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ferry.base.errors import FerryError, describe_unknown
+from ferry.base.names import NAMELESS
 from ferry.data.skeleton import Skeleton
 from ferry.data.spaces import Spaces
 from ferry.transfer.settings import Corrections
 from ferry.transfer.trees import NAME, Partner, match_joints
 
 TASK_FILE, POSITION, DATA = "task file", "position", "data"
-NAMELESS = re.compile(r"(observation|action)\[\d+\]")
 
 
 class Robot(NamedTuple):

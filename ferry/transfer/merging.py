@@ -19,6 +19,15 @@ RATE = 1e-3
 SAME_ACTION = 1e-3
 
 
+def trainable(chain: Chain, states: Tensor, effort: Effort) -> Actor:
+    """Return a source policy's actor. Another tool's network is copied into one of ours, on `states`."""
+    if isinstance(actor := chain.links[0], Actor):
+        return actor
+    with torch.no_grad():
+        actions, _ = chain(states)
+    return distil(states, actions, effort)[0]
+
+
 def merge(actor: Actor, to_target: ActionTranslator, states: Tensor, effort: Effort) -> Actor:
     """Return an actor that acts as `actor` followed by H does, and that also takes the extra columns of `states`."""
     with torch.no_grad():

@@ -9,7 +9,7 @@ from ferry.models.policy import Policy
 from ferry.transfer import value_learning
 from ferry.transfer.effort import Effort
 from ferry.transfer.matching import Translators
-from ferry.transfer.merging import merge
+from ferry.transfer.merging import merge, trainable
 from ferry.transfer.problem import Problem
 from ferry.transfer.search import Search
 from ferry.transfer.value_learning import ValueLearning
@@ -35,7 +35,8 @@ class Refinement:
         ours = source.models.rows.observations
         ours = torch.cat([ours, rows.draw(len(ours)).observations[:, ours.shape[1] :]], dim=1)
         states = torch.cat([rows.draw(len(ours) // 2).observations, ours])
-        actor = merge(source.policy.chain.actor, start.to_target, states, problem.effort)
+        first = trainable(source.policy.chain, states[:, : source.models.dynamics.state_size], problem.effort)
+        actor = merge(first, start.to_target, states, problem.effort)
         self.dynamics = source.models.dynamics.adapted(rows, to_source)
         self._source_states, self._to_source, self._first = ours, to_source, actor
         self.start_from(None, rows)

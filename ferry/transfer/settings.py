@@ -1,28 +1,13 @@
 """The `[translate]` table."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ferry.base.settings import Settings, any_case, names_function
+from ferry.base.settings import Pairs, Settings, any_case, names_function
 
 OWN_METHOD = "ferry"
 Part = Literal["state-cycle", "matching", "refinement", "imagination", "selection", "renders"]
-
-
-def _with_dotted_keys(table: Any) -> Any:
-    """TOML reads an unquoted `hip.position = ...` as a table within a table."""
-    if not isinstance(table, Mapping):
-        return table
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        inner = _with_dotted_keys(value)
-        flat |= {f"{key}.{rest}": name for rest, name in inner.items()} if isinstance(inner, dict) else {key: value}
-    return flat
-
-
-Pairs = Annotated[dict[str, str], BeforeValidator(_with_dotted_keys), Field(default_factory=dict)]
 
 
 class Corrections(Settings):

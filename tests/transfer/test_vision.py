@@ -69,5 +69,4 @@ def test_an_encoder_takes_frames_of_any_size_on_any_device(shape, backbone):
         pytest.importorskip("torchvision")
     picture = Picture(keys=(), shape=shape, dtype="uint8", low=0, high=255, renderer="")
     encoder = Encoder(picture, backbone, 5, 7).to("meta")
-    height, width, channels = picture.layout
-    assert encoder(encoder.resized(torch.empty(2, channels, height, width, device="meta"))).shape == (2, 7)
+    assert encoder(encoder.prepare(torch.empty(2, *shape, device="meta"))).shape == (2, 7)

@@ -1,0 +1,1 @@
+"""Policies from other tools, read without running any code from their files."""
