@@ -54,6 +54,16 @@ def garbage_point():
     return Garbage(Point())
 
 
+def two_dials():
+    return gymnasium.wrappers.TransformAction(Point(), np.float32, gymnasium.spaces.MultiDiscrete([3, 3]))
+
+
+def turned_point(degrees):
+    cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    turn = np.float32([[cosine, -sine], [sine, cosine]])
+    return gymnasium.wrappers.TransformAction(Point(), lambda action: (turn @ action).clip(-2, 2), None)
+
+
 def dictionary_point():
     space = Dict({"y": Box(-9, 9, (1,)), "inner": Dict({"x": Box(-9, 9, (1,))})})
     return gymnasium.wrappers.TransformObservation(Point(), lambda xy: {"y": xy[1:], "inner": {"x": xy[:1]}}, space)

@@ -42,5 +42,5 @@ def test_damage_is_detected(tmp_path, data):
     whole = path.read_bytes()
     for damaged in (whole[:-500], whole.replace(data.observations[5].tobytes(), data.observations[6].tobytes())):
         path.write_bytes(damaged)
-        with pytest.raises(ferry.FerryError, match="Cannot read the dataset"):
+        with pytest.raises(ferry.FerryError, match="Cannot use the dataset"):
             ferry.load_dataset(path)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from support import need, random_actions, random_data, recipe
 
 from ferry.base.errors import FerryError
@@ -100,7 +101,10 @@ def test_the_studios_landmarks_give_the_state_and_lie_on_the_parts(env):
     views = np.tile([0.3, 0.1, 0.1, 0.1, 0, 0.2, 0], (20, 1))
     classes, _ = studio.layers(shot.frames[:20], views, (200, 200), np.ones((20, 4)), 1)
     x, y = np.moveaxis(studio.lens.project(points[:20], views), -1, 0)
-    struck = classes[np.arange(20)[:, None], (100 - 100 * y).astype(int), (100 + 100 * x).astype(int)]
+    # The end of a long part is on its very edge.
+    struck = ndimage.maximum_filter(classes, (1, 5, 5))[
+        np.arange(20)[:, None], (100 - 100 * y).astype(int), (100 + 100 * x).astype(int)
+    ]
     assert (struck > 0).mean() > 0.95
 
 

@@ -105,7 +105,7 @@ def test_an_unstable_physics_step_never_becomes_a_row(tmp_path, monkeypatch):
     ("env", "message"),
     [
         ("HalfCheeta-v5", "closest Gymnasium ids are: HalfCheetah-v5"),
-        ("CartPole-v1", "continuous actions"),
+        ("toys:two_dials", "a Box of floats, or one Discrete"),
         ("no_such_module:make", "Cannot import 'no_such_module'"),
         ("toys:nothing", "no attribute 'nothing'"),
         ("builtins:dict", "returned dict, not an environment"),

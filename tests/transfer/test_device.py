@@ -40,7 +40,7 @@ def test_every_loss_stays_on_its_device(monkeypatch):
         *(model.loss(rows) for model in (dynamics, inverse, reward)),
         action_cycle_loss(translators, rows.observations, rows.actions),
         Calibration(found, rows.observations, models)(rows.observations),
-        critic_loss(critic, critic, actor, batch),
+        critic_loss(critic, critic, actor, batch, (batch.returns.min(), batch.returns.max())),
         actor_loss(actor, critic, batch.observations, 0.01, None),
     ]
     assert {loss.device for loss in losses} == {META}

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +14,7 @@ class Script:
 
     returns: dict
     remaining: int
-    test_cost: int = 100
+    tests = SimpleNamespace(cost=100)
 
     def predict(self, candidate):
         pass
