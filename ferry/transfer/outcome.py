@@ -31,11 +31,14 @@ def conclude(problem: Problem, trials: Trials, best: Candidate, direct: Candidat
         [trial for trial in best.trials if trial.purpose == purpose] or best.trials,
         problem.source.models,
     )
-    rows = trials.rows(concatenate([trial.data for trial in episodes]))
+    # Only the better episodes can flatter the policy. A tumble leaves the models' range, but counts against it anyway.
+    returns = [trial.translated_return for trial in episodes]
+    middle = min(fmean(returns), max(returns))
+    rows = trials.rows(concatenate([trial.data for trial in episodes if trial.translated_return >= middle]))
     # Random steps show what the motors do even where the policy holds still.
     to_source = models.read_actions(trials.rows(concatenate([reading.probe, *(trial.data for trial in episodes)])))
     evidence = Evidence(
-        predicted_return=fmean(trial.translated_return for trial in episodes),
+        predicted_return=fmean(returns),
         episodes=len(episodes),
         held_out=purpose == PREDICTING,
         whole_episodes=any(trial.whole for trial in episodes),

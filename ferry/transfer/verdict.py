@@ -36,7 +36,7 @@ class Evidence:
     reward_fit: float
     """The share of the variance of held-out source rewards that the reward model explains."""
     cycle_fit: float
-    """How much of those episodes' steps F explains through G and P, against held-out source steps."""
+    """How much of the better of those episodes F explains through G and P, against held-out source steps."""
     responds: bool
     """Whether random actions moved any reading."""
     doubts: list[str]
