@@ -46,6 +46,10 @@ class Policy:
         self._starting, self._last_actions = False, self.spaces.feasible(wanted)
         return self.spaces.for_step(self.spaces.denormalise(self._last_actions[0]))
 
+    def remember(self, action: Any) -> None:
+        """Take `action` to be the one that was sent, in place of the last that it returned."""
+        self._last_actions = self.spaces.from_user(action)[None]
+
     def see(self, moment: Moment) -> Moment:
         return self.encoder.see(moment) if self.encoder else moment
 

@@ -13,6 +13,7 @@ from ferry.base.errors import FerryError
 from ferry.base.files import atomic_path
 from ferry.base.randomness import stream
 from ferry.data.store import read_dataset
+from ferry.models.compute import repeatable
 from ferry.models.export import write_onnx
 from ferry.models.imports.onnx_file import OnnxPolicy
 from ferry.models.links import ImportedActor
@@ -23,8 +24,8 @@ from ferry.pipeline.request import Request
 
 CHECKED_STEPS = 2000
 MADE_UP_STEPS = 200
-TOLERANCE = 1e-3
-"""Of half an action's range."""
+TOLERANCE, CAMERA_TOLERANCE = 1e-3, 5e-3
+"""Of half an action's range. An encoder magnifies rounding."""
 RECORDED = {"translated": "data/rounds.h5", "source": "data/source.h5"}
 
 
@@ -47,9 +48,9 @@ def export(given: str | Policy, out: Path | None, seed: int, normalizer: Path | 
         recorded = path.parent / RECORDED.get(path.name, "")
         episodes = list(_recorded(recorded, policy) if recorded.is_file() else ()) or list(_made_up(policy))
         gap, seconds = compare(policy, OnnxPolicy(partial, policy.spaces), episodes)
-        if not gap <= TOLERANCE:
+        if not gap <= (allowed := CAMERA_TOLERANCE if policy.encoder else TOLERANCE):
             raise FerryError(
-                f"The exported actions differ from the policy's by {gap:.2g} of half their range, and {TOLERANCE:g} is "
+                f"The exported actions differ from the policy's by {gap:.2g} of half their range, and {allowed:g} is "
                 "allowed, so nothing was written. Upgrade onnxscript and onnxruntime, or use ferry.load_policy."
             )
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB), with the verdict {policy.notes.get('verdict', 'none')}.")
@@ -62,15 +63,18 @@ def export(given: str | Policy, out: Path | None, seed: int, normalizer: Path | 
 
 
 def compare(policy: Policy, exported: OnnxPolicy, episodes: list[list[Any]]) -> tuple[float, float]:
-    """Return the largest gap between their actions, each with its own history, and the file's seconds for a step."""
-    gaps, seconds, reach = [], [], 1 if policy.spaces.choices else policy.spaces.action_range[1].clip(min=1e-30)
-    for episode in episodes:
-        policy.reset()
-        exported.reset()
-        ours, start = [policy(observation) for observation in episode], time.perf_counter()
-        theirs = [exported(observation) for observation in episode]
-        seconds.append((time.perf_counter() - start) / len(episode))
-        gaps.append(np.abs((np.array(ours) - theirs).reshape(len(episode), -1) / reach).max())
+    """Return the largest gap between their actions, and the file's seconds for a step."""
+    gaps, seconds, reach = [], [], policy.spaces.action_range[1].clip(min=1e-30)
+    with repeatable(0, "export"):
+        for episode in episodes:
+            policy.reset()
+            exported.reset()
+            for observation in episode:
+                start, action = time.perf_counter(), exported(observation)
+                seconds.append(time.perf_counter() - start)
+                gaps.append(np.abs(np.ravel(policy(observation) - action) / reach).max())
+                # Recorded readings do not answer to actions, so rounding would otherwise grow through the history.
+                policy.remember(action)
     policy.reset()
     return float(np.max(gaps)), float(np.median(seconds))
 
