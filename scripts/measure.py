@@ -20,8 +20,6 @@ from ferry.transfer.settings import Part
 
 RAW = Path("results/transfer.csv")
 STUDIED = ("cheetah-armature", "cheetah-three-legs")
-NEEDED_BY = {"matching": "cheetah-rewired", "state-cycle": "cheetah-shuffled"}
-"""Parts that the studied tasks do not call for, with a task that does."""
 RIVALS = ("randomized", "finetune", "scratch")
 FILMED = tuple(task for task in built_in_tasks() if "pixels" in task)
 SMALLER_BUDGETS = (5000, 10_000)
@@ -59,7 +57,6 @@ JOBS = [
     *(Job("rivals", task, "dcc", budget=str(PAPERS_BUDGET)) for task in STUDIED),
     *(Job("budgets", task, budget=str(budget)) for task in STUDIED for budget in SMALLER_BUDGETS),
     *(Job("parts", task, without=part) for task in STUDIED for part in get_args(Part) if part != "renders"),
-    *(Job("parts", task, without=part) for part, task in NEEDED_BY.items()),
     *(Job("imported", "cheetah-armature", seed=seed) for seed in "012"),
     *(Job("cameras", task, "unadapted", seed=seed) for task in FILMED for seed in "012"),
     Job("cameras", "cheetah-pixels", without="renders"),

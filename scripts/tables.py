@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
-from measure import FILMED, NEEDED_BY, STUDIED, Row, read_rows
+from measure import FILMED, STUDIED, Row, read_rows
 
 from ferry.base.files import write_text
 from ferry.report.statistics import mean_interval
@@ -143,20 +143,6 @@ def parts() -> str:
     )
 
 
-def needs() -> str:
-    return table(
-        ["Part", "Task", "With it", "Without it"],
-        (
-            [
-                f"`{part}`",
-                f"`{task}`",
-                *(mean(select(task=task, method="ferry", seed="0", without=each)) for each in ("", part)),
-            ]
-            for part, task in NEEDED_BY.items()
-        ),
-    )
-
-
 def imported() -> str:
     lines = []
     for row in select(suite="imported"):
@@ -226,8 +212,7 @@ def plot() -> None:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    each.__name__: each
-    for each in (headline, benchmark, rivals, parts, needs, imported, cameras, verdicts, calibration)
+    each.__name__: each for each in (headline, benchmark, rivals, parts, imported, cameras, verdicts, calibration)
 }
 
 if __name__ == "__main__":
