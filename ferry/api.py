@@ -27,7 +27,7 @@ STAGE_OPTIONS = {
     "train-source": ("steps",),
     "collect-data": ("source_transitions", "target_transitions", "policy"),
     "translate": (),
-    "evaluate": ("episodes", "videos", "camera"),
+    "evaluate": ("episodes", "policies", "videos", "camera"),
 }
 
 
@@ -82,13 +82,13 @@ def init(source: Place, out: Place | None = None) -> Path:
     return init.init(str(source), _path(out))
 
 
-def check(task: TaskLike, seed: int = 0) -> Findings:
+def check(task: TaskLike, seed: int = 0, out: Place | None = None) -> Findings:
     """Try a task without training. Print the result, or read its `differences`, `warnings` and `problems`."""
     loaded = _load(task)
 
     from ferry.pipeline import check
 
-    return check.check(loaded, seed)
+    return check.check(loaded, seed, _path(out))
 
 
 def load_policy(path: Place, device: str = "cpu", normalizer: Place | bool | None = None) -> Policy:
@@ -107,13 +107,14 @@ def export(
     seed: int = 0,
     normalizer: Place | None = None,
     force: bool = False,
+    collect: bool = False,
+    noise: float | None = None,
 ) -> Path:
-    """Write one ONNX file, checked against the policy. Return its path."""
+    """Write one ONNX file, checked against the policy; with `collect`, one that adds noise. Return its path."""
     from ferry.pipeline import export
 
-    return export.export(
-        str(policy) if isinstance(policy, Path) else policy, _path(out), seed, _path(normalizer), force
-    )
+    given = str(policy) if isinstance(policy, Path) else policy
+    return export.export(given, _path(out), seed, _path(normalizer), force, collect, noise)
 
 
 def load_dataset(path: Place, **layout: Any) -> Transitions:

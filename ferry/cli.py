@@ -52,7 +52,9 @@ class Evaluate(Request):
 
     stages: ClassVar[tuple[str, ...]] = ("evaluate",)
     episodes: Annotated[int | None, UNSTATED_DEFAULT] = None
-    """Episodes for each policy. By default, 50."""
+    """Episodes for each policy. By default, 50, or 10 on hardware."""
+    policies: Annotated[tuple[Literal["direct", "translated", "random"], ...] | None, UNSTATED_DEFAULT] = None
+    """Those to run in the target. By default, direct and translated; on hardware, translated unless it failed."""
     videos: Annotated[int | None, UNSTATED_DEFAULT] = None
     """3 (the default) films the worst, median and best episodes; 2 the worst and best; 1 the median; 0 none."""
     camera: Annotated[str | None, UNSTATED_DEFAULT] = None
@@ -88,6 +90,8 @@ class Check:
     task: TaskName
     """A built-in task, or the path of a TOML file."""
     seed: int = 0
+    out: Annotated[Path | None, UNSTATED_DEFAULT] = None
+    """The run folder whose policies may have recorded the logs, if it is not the usual one."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,10 @@ class Export:
     """VecNormalize's file, for an archive."""
     force: bool = False
     """Export a policy whose verdict is failed."""
+    collect: bool = False
+    """Write a recording policy: the latest, or direct transfer before any translation, with bounded noise."""
+    noise: Annotated[float | None, UNSTATED_DEFAULT] = None
+    """That noise's deviation, as a share of half the action range. By default, the task's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +120,8 @@ class Dataset:
     """A file or folder of transitions, or a TOML file that describes one."""
     actions: Annotated[tuple[str, ...], UNSTATED_DEFAULT] = ()
     """Patterns of a table's action columns, if their names do not tell."""
+    commands: Annotated[str | None, UNSTATED_DEFAULT] = None
+    """A second table that holds the actions, at their own times."""
     control_period: Annotated[float | None, UNSTATED_DEFAULT] = None
     """Seconds from one row to the next."""
     frames: Annotated[str | None, UNSTATED_DEFAULT] = None

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
+import lab
 import tyro
 from filelock import FileLock
 
@@ -22,6 +24,7 @@ RAW = Path("results/transfer.csv")
 STUDIED = ("cheetah-armature", "cheetah-three-legs")
 RIVALS = ("randomized", "finetune", "scratch")
 FILMED = tuple(task for task in built_in_tasks() if "pixels" in task)
+QUADRUPED = "quadruped-realistic"
 SMALLER_BUDGETS = (5000, 10_000)
 PAPERS_BUDGET = 57_000
 """50,000 steps for DCC, after the share that predicts its return."""
@@ -32,7 +35,13 @@ COLLECTING = {
     "scratch": ["--target-transitions", "2"],
 }
 
-Suite = Literal["benchmark", "dcc", "rivals", "budgets", "parts", "cameras", "imported", "unseen", "hopeless"]
+LOGGED_TASK = "cheetah-armature"
+RECORDINGS = {"logs-once": [20_000], "logs-in-rounds": [5000] * 3, "logs-untidy": [20_000], "logs-noise-free": [20_000]}
+"""The steps of each recording, with a translation after it."""
+
+Suite = Literal[
+    "benchmark", "dcc", "rivals", "budgets", "parts", "cameras", "imported", "logs", "sighted", "unseen", "hopeless"
+]
 Row = dict[str, Any]
 
 
@@ -52,7 +61,11 @@ def own_tasks(suite: str) -> dict[str, Path]:
 
 JOBS = [
     *(Job("benchmark", task, seed=seed) for task in built_in_tasks() for seed in "012"),
-    *(Job("dcc", task, "dcc") for task in built_in_tasks() if task not in FILMED or task == "cheetah-pixels"),
+    *(
+        Job("dcc", task, "dcc")
+        for task in built_in_tasks()
+        if task not in (*FILMED, QUADRUPED) or task == "cheetah-pixels"
+    ),
     *(Job("rivals", task, method) for task in STUDIED for method in RIVALS),
     *(Job("rivals", task, "dcc", budget=str(PAPERS_BUDGET)) for task in STUDIED),
     *(Job("budgets", task, budget=str(budget)) for task in STUDIED for budget in SMALLER_BUDGETS),
@@ -60,6 +73,8 @@ JOBS = [
     *(Job("imported", "cheetah-armature", seed=seed) for seed in "012"),
     *(Job("cameras", task, "unadapted", seed=seed) for task in FILMED for seed in "012"),
     Job("cameras", "cheetah-pixels", without="renders"),
+    *(Job("logs", task, seed=seed) for task in RECORDINGS for seed in "012"),
+    *(Job("sighted", QUADRUPED, "direct", seed=seed) for seed in "012"),
     *(Job(suite, task) for suite in ("unseen", "hopeless") for task in own_tasks(suite)),
 ]
 
@@ -96,7 +111,9 @@ def keep(job: Job, row: Row) -> None:
     print(row, file=sys.stderr)
     with FileLock("runs/table/.lock"):
         rows, text = read_rows() | {job: row}, io.StringIO()
-        writer = csv.DictWriter(text, row, lineterminator="\n")
+        writer = csv.DictWriter(
+            text, {key: None for each in (row, *rows.values()) for key in each}, lineterminator="\n"
+        )
         writer.writeheader()
         writer.writerows(rows[each] for each in JOBS if each in rows)
         write_text(RAW, text.getvalue())
@@ -105,7 +122,7 @@ def keep(job: Job, row: Row) -> None:
 def measure(job: Job) -> Row:
     folder = Path("runs/table", "-".join(filter(None, job)))
     remove(folder)  # A skipped stage would give a false time. Sources and their models still come from the cache.
-    text = (built_in_tasks() | own_tasks(job.suite))[job.task].read_text()
+    text = (built_in_tasks() | own_tasks(job.suite))[LOGGED_TASK if job.suite == "logs" else job.task].read_text()
     text = text.replace("[target]\n", f"[target]\nsteps = {job.budget}\n") if job.budget else text
     task = folder / f"{job.task}.toml"
     if job.suite == "imported":
@@ -113,9 +130,17 @@ def measure(job: Job) -> Row:
         run_command(["train-source", job.task, "--seed", job.seed, "--out", str(folder / "original")])
         run_command(["export", str(folder / "original/source"), "--out", str(folder / "source.onnx")])
         text = text.replace("[source]\n", '[source]\npolicy = "source.onnx"\n')
+    if job.suite == "sighted":
+        # Direct transfer needs every reading, so here it is lent those that the target lacks.
+        text = re.sub("reading_drop = .*", "", text)
+    if job.suite == "logs":
+        commands = ', commands = "commands-log-*.csv"' * (job.task == "logs-untidy")
+        text = text.replace("[target]\n", f'[target]\nsteps = 0\nlogs = {{ path = "log-*.csv"{commands} }}\n')
     write_text(task, text + (f'\n[translate]\nwithout = ["{job.without}"]\n' if job.without else ""))
     options = {"collect-data": COLLECTING.get(job.method, []), "evaluate": ["--videos", "0"]}
     common = [str(task), "--seed", job.seed, "--method", job.method, "--out", str(folder)]
+    if job.suite == "logs":
+        record_logs(job, task, common)
     costs = {stage: run_command([stage, *common, *options.get(stage, [])]) for stage in STAGE_NAMES}
     report, row = read_json(folder / "report.json"), job._asdict()
     for name, result in report["results"].items():
@@ -128,7 +153,19 @@ def measure(job: Job) -> Row:
         "target_steps": report["target_steps"],
         "translate_seconds": costs["translate"][0],
         "translate_mebibytes": costs["translate"][1],
+        **{f"{name}_rate": each and round(each["action_rate"], 4) for name, each in report["conduct"].items()},
+        "learning_falls": report["learning"]["falls"] + report["learning"]["reading_limit_hits"],
     }
+
+
+def record_logs(job: Job, task: Path, common: list[str]) -> None:
+    """Go round the lab's loop, up to its last translation."""
+    recorder = task.with_name("recording.onnx")
+    for number, steps in enumerate(RECORDINGS[job.task]):
+        run_command(["translate" if number else "train-source", *common])
+        exported = [str(task.parent / "source")] if job.task == "logs-noise-free" else [str(task.parent), "--collect"]
+        run_command(["export", *exported, "--out", str(recorder), "--force"])
+        lab.record(task, recorder, task.with_name(f"log-{number}.csv"), steps, int(job.seed), job.task == "logs-untidy")
 
 
 def run_command(arguments: list[str]) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -28,7 +28,16 @@ def _with_dotted_keys(table: Any) -> Any:
     return flat
 
 
+def _as_table_or_list(given: Any) -> Any:
+    return _with_dotted_keys(given) if isinstance(given, Mapping | list | tuple) else [given]
+
+
+dotted = BeforeValidator(lambda given: _with_dotted_keys(given) if isinstance(given, Mapping) else {"*": given})
+"""For a table by pattern, or one value for all."""
 Pairs = Annotated[dict[str, str], BeforeValidator(_with_dotted_keys), Field(default_factory=dict)]
+Value = TypeVar("Value")
+ByColumn = Annotated[list[Value] | dict[str, Value], BeforeValidator(_as_table_or_list)]
+"""One number for all columns, one for each, or a table by pattern."""
 
 
 def read_toml(path: Path) -> dict[str, Any]:

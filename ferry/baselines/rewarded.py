@@ -1,5 +1,7 @@
 """TD3 on the target's own reward: from the source policy, or from nothing."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -24,7 +26,7 @@ class _Metered(Domain):
     """The target with its reward. It counts steps and resets, and gives readings through G if there is one."""
 
     def __init__(self, recipe: Recipe, reader: StateTranslator | None) -> None:
-        super().__init__(recipe)
+        super().__init__(replace(recipe, needs_reward=True))
         self.spent, self._reader = 0, reader
         if reader:
             self.spaces = self.spaces.with_readings([f"state[{index}]" for index in range(reader.sizes["state_size"])])
@@ -80,9 +82,9 @@ def _learn(
         for checkpoint in learning:
             policy = checkpoint.policy
             problem.effort.advance(UPDATES_PER_BURST)
-            # A burst takes a step for each update, and at worst a reset as well.
-            if domain.spent + 2 * UPDATES_PER_BURST > steps:
+            # A burst takes a step for each update, and at worst ends an episode with each as well.
+            if domain.spent + domain.instances[0].stops + (1 + view.overhead) * UPDATES_PER_BURST > steps:
                 break
-    view.charge(domain.spent)
+    view.charge(domain.spent + domain.instances[0].stops)
     chain = Chain([*filter(None, [reader]), *policy.chain.links])
     return Proposal(Policy(chain, view.spaces, policy.notes), "This method learned from the target's reward.")

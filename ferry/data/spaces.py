@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from ferry.base.errors import FerryError
+from ferry.data.limits import Limits, held
 
 SMALLEST_SIDE, LARGEST_SIDE = 16, 4096
 MOST_COLUMNS = 10_000
@@ -89,14 +90,18 @@ class Picture(BaseModel, frozen=True):
     def name(self) -> str:
         return ".".join(self.keys) or "observation"
 
-    def take(self, observation: Any) -> np.ndarray:
-        """Return a copy of one observation's image, since an environment may draw the next in the same array."""
+    def look_up(self, observation: Any) -> np.ndarray:
         expected = f"an image of shape {self.shape} and type {self.dtype}"
         values, name = _pick(observation, self.keys, None, expected)
         if values.shape != self.shape or (values.dtype.kind == "f") != (np.dtype(self.dtype).kind == "f"):
             raise FerryError(f"{name} has shape {values.shape} and type {values.dtype}. Expected {expected}.")
+        return values
+
+    def take(self, observation: Any) -> np.ndarray:
+        """Return a copy of one observation's image, since an environment may draw the next in the same array."""
+        values = self.look_up(observation)
         if values.dtype.kind == "f" and not np.isfinite(values).all():
-            raise FerryError(f"{name} has pixels that are not finite. Check the camera.")
+            raise FerryError(f"The image {self.name!r} has pixels that are not finite. Check the camera.")
         return values.astype(self.dtype, order="C")
 
     def arrange(self, frames: Any) -> Any:
@@ -149,6 +154,8 @@ class Spaces(BaseModel):
     """By name, where they are known."""
     choices: tuple[int, ...] = ()
     """The values of a discrete action. Each has a column from 0 to 1, and the largest is the one that is taken."""
+    limits: Limits | None = None
+    """A target's, which every policy for it keeps."""
 
     @property
     def observation_size(self) -> int:
@@ -186,6 +193,24 @@ class Spaces(BaseModel):
     def feasible(self, actions: np.ndarray) -> np.ndarray:
         """Return the nearest actions to (count, action_size) that can be taken, in [-1, 1]."""
         return 2 * np.eye(self.action_size)[actions.argmax(axis=1)] - 1 if self.choices else actions.clip(-1, 1)
+
+    def command(self, wanted: np.ndarray, last: np.ndarray, starting: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what is sent for `wanted`, (count, action_size) in [-1, 1]: on that scale, and in its own units.
+
+        `last` is what was sent a step before, in its own units, for the rows that are not `starting`.
+        """
+        taken = self.feasible(wanted)
+        if not self.limits:
+            return taken, self.denormalise(taken)
+        last = np.where(starting[:, None], self.limits.start_action, last)
+        sent = held(self.denormalise(taken), last, np.array(self.limits.bounds)).astype(self.action_dtype)
+        return self.normalise(sent), sent
+
+    def stop(self, last: np.ndarray | None) -> np.ndarray:
+        """Return the limits' stop action, (action_size,), after the command `last` if there was one."""
+        assert self.limits
+        command = self.limits.stop_action or (self.limits.start_action if last is None else last)
+        return np.clip(command, self.limits.bounds[0], self.limits.bounds[1]).astype(self.action_dtype)
 
     def for_step(self, action: np.ndarray) -> Any:
         """Turn (action_size,), in the environment's units, into a new object of the kind that its `step` takes."""

@@ -15,10 +15,10 @@ class ActionShift:
     def __init__(self, shift: Shift, spaces: Spaces) -> None:
         size = spaces.action_size
         self._spaces, self._delay = spaces, shift.action_delay
-        scale = for_each("action", "action_scale", shift.action_scale or [1.0], size)
+        scale = for_each("action", "action_scale", shift.action_scale, spaces.action_names, 1)
         wiring = np.eye(size)[permutation("action_rewiring", shift.action_rewiring, size, "the command for each motor")]
         self._matrix = scale[:, None] * _rotation(shift.action_rotation, size) @ wiring
-        self._bias = for_each("action", "action_bias", shift.action_bias or [0.0], size)
+        self._bias = for_each("action", "action_bias", shift.action_bias, spaces.action_names, 0)
         self.reset()
 
     @classmethod

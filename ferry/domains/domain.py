@@ -1,7 +1,8 @@
 """Many copies of one environment, with its shift applied."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -15,7 +16,9 @@ from ferry.domains.camera_shift import CameraShift
 from ferry.domains.description import describe
 from ferry.domains.instance import Instance, Outcome
 from ferry.domains.limbs import with_limbs
-from ferry.domains.loading import declared_episode_steps, innermost, make_environment, mujoco_model
+from ferry.domains.limit_settings import LimitSettings
+from ferry.domains.loading import close, declared_episode_steps, innermost, make_environment, mujoco_model
+from ferry.domains.machine import Machine
 from ferry.domains.physics_shift import shift_physics, shifts_physics
 from ferry.domains.rendering.rig import camera_names
 from ferry.domains.settings import EnvironmentSettings, Shift
@@ -33,13 +36,29 @@ class Recipe:
     shift: Shift = field(default_factory=Shift)
     fallback_episode_steps: int = DEFAULT_EPISODE_STEPS
     """Where episodes are cut if neither the task file nor the environment sets a limit."""
+    limits: LimitSettings | None = None
+    machine: Machine | None = None
+    """Where the environment moves a real one."""
+    needs_reward: bool = True
 
-    def make(self) -> Any:
-        """Build one environment, with the physics shifted."""
-        return self.build()[0]
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        """Yield one environment, with the physics shifted, to look at."""
+        env = self.build()[0]
+        try:
+            yield env
+        finally:
+            self.release(env)
 
     def build(self, **extra: Any) -> tuple[Any, Callable[[], bool]]:
         """Return the environment, and a test of whether its physics is still shifted."""
+        return self.machine.connect(self._build) if self.machine else self._build(**extra)
+
+    def release(self, env: Any) -> None:
+        if not self.machine:
+            close(env)
+
+    def _build(self, **extra: Any) -> tuple[Any, Callable[[], bool]]:
         env = self._make_with_limbs(**extra)
         if not shifts_physics(self.shift):
             return env, lambda: True
@@ -50,10 +69,11 @@ class Recipe:
                 "Change it through env_kwargs, or use the action_ shifts."
             )
         # A factory may hand one model to all its environments, and the source's must stay as it is.
-        twin = self._make_with_limbs(**extra)
-        if mujoco_model(twin) is model:
-            model = innermost(env).model = copy.copy(model)
-        close(twin)
+        if not self.machine:
+            twin = self._make_with_limbs(**extra)
+            if mujoco_model(twin) is model:
+                model = innermost(env).model = copy.copy(model)
+            close(twin)
         is_shifted = shift_physics(model, self.shift)
         return env, lambda: is_shifted(mujoco_model(env))
 
@@ -70,7 +90,7 @@ class Domain:
     """`copies` environments that step together. A `blind` domain never reads their rewards or `info`."""
 
     def __init__(self, recipe: Recipe, copies: int = 1, blind: bool = False, **extra: Any) -> None:
-        name = recipe.settings.env
+        name, self._recipe = recipe.settings.env, recipe
         envs, self._still_shifted = zip(*(recipe.build(**extra) for _ in range(copies)), strict=True)
         if len({id(innermost(env)) for env in envs}) < copies:
             raise FerryError(f"{name} returned the same environment twice. Make it build a new one on each call.")
@@ -80,11 +100,17 @@ class Domain:
         )
         self.episode_steps = self.declared_episode_steps or recipe.fallback_episode_steps
         unshifted = describe(envs[0], name)
-        self.instances = [Instance(env, name, unshifted, recipe.shift, self.episode_steps, blind) for env in envs]
+        self.instances = [
+            Instance(env, name, unshifted, recipe.shift, self.episode_steps, blind, recipe.needs_reward) for env in envs
+        ]
         self._cameras = [CameraShift(look, envs[0], self.instances[0].spaces) for look in recipe.shift.camera[:1]]
         for camera, instance in product(self._cameras, self.instances):
             instance.look_through(camera)
         self.spaces = self.instances[0].spaces
+        if recipe.limits:
+            self.spaces = recipe.limits.applied_to(self.spaces)
+            for instance in self.instances:
+                instance.keep_within(self.spaces)
 
     @property
     def skeleton(self) -> Skeleton | None:
@@ -92,6 +118,8 @@ class Domain:
         return read_skeleton(model) if model else None
 
     def reset(self, index: int, seed: int) -> np.ndarray:
+        if self._recipe.machine and not self._recipe.machine.may_move:
+            raise FerryError("The target is hardware, and this command may not move it. Pass --allow-motion.")
         observation = self.instances[index].reset(seed)
         if not self._still_shifted[index]():
             raise FerryError(
@@ -113,17 +141,16 @@ class Domain:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for opened in [*self._cameras, *(instance.env for instance in self.instances)]:
-            close(opened)
+        # In reverse: the motors stop first, and all is closed even if that fails.
+        with ExitStack() as stack:
+            for camera in self._cameras:
+                stack.callback(close, camera)
+            for instance in self.instances:
+                stack.callback(self._recipe.release, instance.env)
+                stack.callback(instance.halt)
 
 
 def require_camera(recipe: Recipe, name: str) -> None:
-    env = recipe.make()
-    close(env)
-    model = mujoco_model(env)
+    with recipe.opened() as env:
+        model = mujoco_model(env)
     require_choice("camera", name, camera_names(model) if model else [])
-
-
-def close(env: Any) -> None:
-    if hasattr(env, "close"):
-        env.close()

@@ -14,33 +14,36 @@ import mujoco
 import numpy as np
 
 from ferry.base.files import hash_path
-from ferry.domains.domain import Recipe, close
+from ferry.domains.domain import Recipe
 from ferry.domains.loading import innermost, mujoco_model, resolve_files
 from ferry.domains.rendering.film import best_renderer
 
 
 def fingerprint(recipe: Recipe) -> dict[str, Any]:
     """Return the recipe's settings, and hashes of its code, the files that it names and its compiled model."""
-    settings, envs = recipe.settings, [recipe.make() for _ in range(2)]
+    settings = recipe.settings
+    with recipe.opened() as env, recipe.opened() as other:
+        # A model that is drawn at random on each build says nothing about whether the environment has changed.
+        models = {_hash_model(model) for model in map(mujoco_model, (env, other)) if model}
     files: set[Path] = set()
     resolve_files(settings.env_kwargs, recipe.folder, files)
-    modules = [type(innermost(envs[0])).__module__, settings.env.rpartition(":")[0]]
+    modules = [type(innermost(env)).__module__, settings.env.rpartition(":")[0]]
     for module in filter(None, map(sys.modules.get, modules)):
         if getattr(module, "__file__", None):
             roots = {recipe.folder, *_own_root(module)} if ":" in settings.env else set()
             files |= _with_imports(Path(inspect.getfile(module)), roots, set())
-    # A model that is drawn at random on each build says nothing about whether the environment has changed.
-    models = {_hash_model(model) for model in map(mujoco_model, envs) if model}
-    for env in envs:
-        close(env)
-    return {
-        "env": settings.env,
-        "env_kwargs": json.loads(json.dumps(settings.env_kwargs, default=str), parse_constant=str),
-        "episode_steps": settings.episode_steps,
-        "shift": recipe.shift.model_dump(mode="json", exclude_defaults=True),
-        "files": sorted(f"{path.name} {hash_path(path)}" for path in files),
-        "model": models.pop() if len(models) == 1 else None,
-    } | ({"renderer": best_renderer()} if recipe.shift.camera else {})
+    return (
+        {
+            "env": settings.env,
+            "env_kwargs": json.loads(json.dumps(settings.env_kwargs, default=str), parse_constant=str),
+            "episode_steps": settings.episode_steps,
+            "shift": recipe.shift.model_dump(mode="json", exclude_defaults=True),
+            "files": sorted(f"{path.name} {hash_path(path)}" for path in files),
+            "model": models.pop() if len(models) == 1 else None,
+        }
+        | ({"renderer": best_renderer()} if recipe.shift.camera else {})
+        | ({"limits": repr(recipe.limits)} if recipe.limits else {})
+    )
 
 
 def _own_root(module: ModuleType) -> list[Path]:

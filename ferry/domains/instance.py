@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from ferry.base.console import say
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_global_generators, stream
 from ferry.data.frames import Frame
+from ferry.data.limits import is_outside
 from ferry.data.spaces import Spaces
 from ferry.domains.action_shift import ActionShift
 from ferry.domains.camera_shift import CameraShift
@@ -34,9 +36,14 @@ class Outcome(NamedTuple):
 
 
 class Instance:
-    """One copy of an environment. A `blind` one never reads its reward or `info`."""
+    """One copy of an environment. A `blind` one never reads its reward or `info`.
 
-    def __init__(self, env: Any, name: str, spaces: Spaces, shift: Shift, episode_steps: int, blind: bool) -> None:
+    Unless it `needs_reward`, a reward that is None or NaN is passed on as NaN.
+    """
+
+    def __init__(
+        self, env: Any, name: str, spaces: Spaces, shift: Shift, episode_steps: int, blind: bool, needs_reward: bool
+    ) -> None:
         self.env = env
         self._name, self._spaces = name, spaces
         self._action_shift, self._reading_shift = ActionShift.of(shift, spaces), ReadingShift.of(shift, spaces)
@@ -45,8 +52,12 @@ class Instance:
         self._camera: CameraShift | None = None
         self.frame: Frame | None = None
         """The latest observation's image."""
-        self.episode_steps, self._blind = episode_steps, blind
-        self._steps = 0
+        self.episode_steps, self._blind, self._needs_reward = episode_steps, blind, needs_reward
+        self._steps, self._is_moving = 0, False
+        self._sent: np.ndarray | None = None
+        self._ranges: np.ndarray | None = None
+        self.stops = 0
+        """How many stop actions it has sent."""
         self.is_old_style = False
         """Whether `step` has returned Gym's four values."""
         parameters = inspect.signature(env.reset).parameters
@@ -57,9 +68,27 @@ class Instance:
     def look_through(self, camera: CameraShift) -> None:
         self._camera, self.spaces = camera, camera.spaces
 
+    def keep_within(self, limited: Spaces) -> None:
+        """End an episode at a reading outside the limits, and send the stop action after every episode."""
+        assert limited.limits
+        self.spaces, self._ranges = limited, limited.limits.reading_ranges(limited.observation_names)
+
+    def halt(self) -> None:
+        """Send the stop action, unless that was the last one. Motors keep a command until they get another."""
+        if not (self._is_moving and self.spaces.limits):
+            return
+        self._is_moving, self.stops = False, self.stops + 1
+        try:
+            self._send(self.spaces.stop(self._sent))
+        except Exception as error:
+            # An environment may refuse any step after it has itself ended the episode.
+            if not self._is_over:
+                say(f"warning: The stop action failed ({type(error).__name__}: {error}). Stop the machine by hand.")
+
     def reset(self, seed: int) -> np.ndarray:
         """Start an episode and return its first observation, (observation_size,)."""
-        self._steps = 0
+        self.halt()
+        self._steps, self._sent, self._is_moving, self._is_over = 0, None, True, False
         seed_global_generators(seed)
         if self._action_shift:
             self._action_shift.reset()
@@ -77,20 +106,33 @@ class Instance:
             data = mujoco_data(self.env)
             self._instabilities = data.warning.number[INSTABILITIES] if data else np.zeros(0)
             self._instabilities_before = self._instabilities.tobytes()
-            return self._read(result[0] if isinstance(result, tuple) else result)
+            readings = self._read(result[0] if isinstance(result, tuple) else result)
+            if self._ranges is not None and (outside := np.flatnonzero(is_outside(readings, self._ranges))).size:
+                raise FerryError(
+                    f"The reading {self.spaces.observation_names[outside[0]]!r} starts at {readings[outside[0]]:g}, "
+                    "outside target.limits.readings. Check the reset, or widen the range."
+                )
+            return readings
         except Exception as error:
             raise self._failure("reset", error) from error
 
     def step(self, action: np.ndarray) -> Outcome:
         """Apply one action, (action_size,) in the environment's units."""
-        self._steps += 1
-        if self._action_shift:
-            action = self._action_shift(action)
+        self._steps, self._sent = self._steps + 1, action
         try:
-            # A copy, since some environments scale the action in place.
-            return self._interpret(self.env.step(self._spaces.for_step(action)))
+            outcome = self._interpret(self._send(action))
         except Exception as error:
             raise self._failure(f"step {self._steps} of an episode", error) from error
+        if self._ranges is not None:
+            if is_outside(outcome.observation, self._ranges).any():
+                outcome = outcome._replace(terminated=True)
+            if outcome.terminated or outcome.truncated:
+                self.halt()
+        return outcome
+
+    def _send(self, action: np.ndarray) -> tuple[Any, ...]:
+        # A copy, since some environments scale the action in place.
+        return self.env.step(self._spaces.for_step(self._action_shift(action) if self._action_shift else action))
 
     def render(self) -> Any:
         """Return what the environment draws. Old Gym's takes the mode here, and would otherwise open a window."""
@@ -118,11 +160,12 @@ class Instance:
             terminated = bool(done) and not truncated
         else:
             observation, reward, terminated, truncated, _ = result
+        self._is_over = bool(terminated) or bool(truncated)
         # MuJoCo answers an unstable step by silently resetting, which would be stored as a transition.
         if self._instabilities.tobytes() != self._instabilities_before:
             raise FerryError("The physics became unstable. Shorten the model's timestep, or soften the shift.")
         reward = 0.0 if self._blind else np.asarray(reward, float).item()
-        if not math.isfinite(reward):
+        if math.isinf(reward) or (math.isnan(reward) and self._needs_reward):
             raise FerryError(f"The reward is {reward}. Make it finite.")
         flags = [bool(info[key]) for key in SUCCESS_KEYS if info.get(key) is not None]
         success = float(any(flags)) if flags else math.nan

@@ -21,6 +21,7 @@ for _arm, (_task, _steps) in product(("Sawyer", "Panda"), (("Push", 70), ("Reach
     gymnasium.register(
         f"ferry/{_arm}{_task}-v0", f"ferry.domains.arms:{_task}", max_episode_steps=_steps, kwargs={"arm": _arm.lower()}
     )
+gymnasium.register("ferry/Quadruped-v0", "ferry.domains.quadruped:quadruped", max_episode_steps=500)
 
 # Without a handler MuJoCo drops MUJOCO_LOG.TXT in the working folder. Domain reads the instability counters itself.
 mujoco.set_mju_user_warning(lambda message: None)
@@ -85,6 +86,11 @@ def _require_registered(name: str) -> None:
             f"Unknown environment {name!r}. The closest Gymnasium ids are: {', '.join(closest)}. "
             'For your own, write "module:function".'
         )
+
+
+def close(env: Any) -> None:
+    if hasattr(env, "close"):
+        env.close()
 
 
 def innermost(env: Any) -> Any:

@@ -1,5 +1,7 @@
 """A source whose physics is drawn anew for each episode."""
 
+from typing import NamedTuple
+
 import mujoco
 import numpy as np
 
@@ -14,12 +16,20 @@ LARGEST_FACTORS = {
     ("geom_friction",): 1.5,
 }
 """Each group of fields is multiplied or divided by up to its factor: mostly as a whole, and a little by part."""
+PHYSICS_SIZE = len(LARGEST_FACTORS)
+
+
+class Physics(NamedTuple):
+    """A range of physics: a `share` of the usual one, about `centre`, which is a power of each group's factor."""
+
+    centre: np.ndarray = np.zeros(PHYSICS_SIZE)
+    share: float = 1.0
 
 
 class RandomisedDomain(Domain):
     def __init__(self, recipe: Recipe, copies: int) -> None:
         super().__init__(recipe, copies)
-        model = self._model(0)
+        self.physics, model = Physics(), self._model(0)
         self._plain = {field: getattr(model, field).copy() for fields in LARGEST_FACTORS for field in fields}
         self._scratch = mujoco.MjData(model)
 
@@ -30,9 +40,9 @@ class RandomisedDomain(Domain):
 
     def reset(self, index: int, seed: int) -> np.ndarray:
         model, generator = self._model(index), stream(seed, "physics")
-        for fields, largest in LARGEST_FACTORS.items():
+        for (fields, largest), centre in zip(LARGEST_FACTORS.items(), self.physics.centre, strict=True):
             powers = 0.75 * generator.uniform(-1, 1) + 0.25 * generator.uniform(-1, 1, len(self._plain[fields[0]]))
             for field in fields:
-                getattr(model, field)[:] = (self._plain[field].T * largest**powers).T
+                getattr(model, field)[:] = (self._plain[field].T * largest ** (centre + self.physics.share * powers)).T
         mujoco.mj_setConst(model, self._scratch)
         return super().reset(index, seed)

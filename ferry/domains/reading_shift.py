@@ -16,16 +16,15 @@ class ReadingShift:
 
     def __init__(self, shift: Shift, spaces: Spaces) -> None:
         self._kept = _kept_columns(shift.reading_drop, spaces.observation_names)
-        size = len(self._kept)
-        self._noise = for_each("reading", "reading_noise", shift.reading_noise or [0.0], size)
-        self._scale = for_each("reading", "reading_scale", shift.reading_scale or [1.0], size)
-        self._offset = for_each("reading", "reading_offset", shift.reading_offset or [0.0], size)
+        size, names = len(self._kept), [spaces.observation_names[column] for column in self._kept]
+        self._noise = for_each("reading", "reading_noise", shift.reading_noise, names, 0)
+        self._scale = for_each("reading", "reading_scale", shift.reading_scale, names, 1)
+        self._offset = for_each("reading", "reading_offset", shift.reading_offset, names, 0)
         self._order = permutation("reading_order", shift.reading_order, size, "the reading for each place")
         # The same sensor for every seed and run.
         wiring = stream(0, "mixtures")
         self._weights = wiring.standard_normal((shift.reading_mixtures, size)) / np.sqrt(size)
         self._bias = MIXTURE_BIAS * wiring.standard_normal(shift.reading_mixtures)
-        names = [spaces.observation_names[column] for column in self._kept]
         if shift.reading_order or shift.reading_mixtures:
             names = [f"observation[{index}]" for index in range(shift.reading_mixtures or size)]
         self.spaces = spaces.with_readings(names, (READINGS_KEY,) if spaces.picture else ())

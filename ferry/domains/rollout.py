@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ferry.base.errors import FerryError
 from ferry.data.history import Moment
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.domain import Domain
@@ -20,6 +21,8 @@ class Step(NamedTuple):
     transitions: Transitions
     episodes: np.ndarray
     success: np.ndarray
+    wanted: np.ndarray
+    """The behaviour's actions, before any limits."""
 
 
 def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Iterator[Step]:
@@ -32,6 +35,7 @@ def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Itera
     episodes = np.zeros(domain.copies, int)
     running = np.zeros(domain.copies, bool)
     last_actions = np.zeros((domain.copies, domain.spaces.action_size), np.float32)
+    last_sent = last_actions.astype(domain.spaces.action_dtype)
     while True:
         starting = ~running
         for index, (episode, seed) in zip(np.flatnonzero(starting).tolist(), waiting, strict=False):
@@ -40,15 +44,16 @@ def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int]) -> Itera
         if not copies.size:
             return
         before, frames = observations[copies], domain.frames(copies)
-        taken = domain.spaces.feasible(
-            behaviour(Moment(before, copies, starting[copies], last_actions[copies], frames))
-        )
-        actions, last_actions[copies] = domain.spaces.denormalise(taken), taken
+        wanted = behaviour(Moment(before, copies, starting[copies], last_actions[copies], frames))
+        if not np.isfinite(wanted).all():
+            raise FerryError("The policy's action is not finite, so it was not sent. Train or import the policy again.")
+        last_actions[copies], actions = domain.spaces.command(wanted, last_sent[copies], starting[copies])
+        last_sent[copies] = actions
         after, rewards, terminated, truncated, success = domain.step(copies, actions)
         observations[copies], running[copies] = after, ~(terminated | truncated)
         columns = before, actions, after, None if domain.blind else rewards, terminated, truncated
         transitions = Transitions(domain.spaces, *columns, frames=frames, next_frames=domain.frames(copies))
-        yield Step(transitions, episodes[copies], success)
+        yield Step(transitions, episodes[copies], success, wanted)
 
 
 def spooled(steps: Iterable[Step]) -> Iterator[Step]:

@@ -1,12 +1,14 @@
 """How a task file describes an environment and its shift."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from ferry.base.errors import FerryError
-from ferry.base.settings import Settings, as_list, names_function
+from ferry.base.names import matching_columns
+from ferry.base.settings import ByColumn, Settings, as_list, names_function
 from ferry.data.spaces import MOST_COLUMNS
 from ferry.domains.rendering.look import Look
 
@@ -44,14 +46,14 @@ class Shift(Settings):
 
     action_rewiring: list[int] = Field(default_factory=list)
     action_rotation: float = 0
-    action_scale: Annotated[list[float], as_list] = Field(default_factory=list)
-    action_bias: Annotated[list[float], as_list] = Field(default_factory=list)
+    action_scale: ByColumn[float] = Field(default_factory=list)
+    action_bias: ByColumn[float] = Field(default_factory=list)
     action_delay: int = Field(default=0, ge=0, le=1000)
 
     reading_drop: Annotated[list[str], as_list] = Field(default_factory=list)
-    reading_noise: Annotated[list[NonNegativeFloat], as_list] = Field(default_factory=list)
-    reading_scale: Annotated[list[float], as_list] = Field(default_factory=list)
-    reading_offset: Annotated[list[float], as_list] = Field(default_factory=list)
+    reading_noise: ByColumn[NonNegativeFloat] = Field(default_factory=list)
+    reading_scale: ByColumn[float] = Field(default_factory=list)
+    reading_offset: ByColumn[float] = Field(default_factory=list)
     reading_order: list[int] = Field(default_factory=list)
     reading_mixtures: int = Field(default=0, ge=0, le=MOST_COLUMNS)
 
@@ -67,11 +69,19 @@ class Shift(Settings):
         return any(value for name, value in self if name.startswith(prefix))
 
 
-def for_each(column: str, key: str, values: list[float], size: int) -> np.ndarray:
-    """Return (size,) from a shift's one number, or one for each column."""
-    if len(values) not in (1, size):
+def for_each(
+    column: str, key: str, values: list[float] | dict[str, float], names: Sequence[str], default: float
+) -> np.ndarray:
+    """Return (len(names),) from a `ByColumn` setting."""
+    result = np.full(len(names), float(default))
+    if isinstance(values, dict):
+        for pattern, value in values.items():
+            result[matching_columns([pattern], names, column)] = value
+    elif len(values) not in (0, 1, size := len(names)):
         raise FerryError(f"{key} has {len(values)} numbers, and there are {size} {column}s. Give 1 or {size}.")
-    return np.broadcast_to(values, size)
+    elif values:
+        result[:] = values
+    return result
 
 
 def permutation(key: str, order: list[int], size: int, meaning: str) -> list[int]:

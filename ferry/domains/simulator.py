@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Self
 
-from ferry.data.transitions import Transitions
+from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.loading import mujoco_data
+from ferry.domains.randomized import PHYSICS_SIZE, Physics, RandomisedDomain
 from ferry.domains.rollout import Behaviour, record, rollout
 from ferry.domains.studio import COPIES, FULL_LIGHT, ModelStudio, SketchStudio, Studio
 
-__all__ = ["COPIES", "FULL_LIGHT", "Simulator", "Studio"]
+__all__ = ["COPIES", "FULL_LIGHT", "PHYSICS_SIZE", "ModelStudio", "Physics", "Simulator", "Studio"]
 
 
 class Simulator:
@@ -22,6 +23,22 @@ class Simulator:
     def episode(self, behaviour: Behaviour, limit: int | None = None) -> Transitions:
         """Run one episode from a new start, cut at `limit` steps."""
         return record(islice(rollout(self._domain, behaviour, [next(self._starts)]), limit))
+
+    def episodes(self, behaviour: Behaviour, steps: int, limit: int) -> Transitions:
+        """Run episodes of at most `limit` steps, until they add up to `steps`."""
+        episodes = []
+        while steps > 0:
+            episodes.append(self.episode(behaviour, limit))
+            steps -= len(episodes[-1])
+        return concatenate(episodes)
+
+    def varied(self, behaviour: Behaviour, steps: int, limit: int) -> Transitions:
+        """Run COPIES at a time, in episodes of at most `limit` steps, each with its own physics where that can be."""
+        kind = RandomisedDomain if self.skeleton else Domain
+        with kind(self._recipe, COPIES) as domain:
+            for instance in domain.instances:
+                instance.episode_steps = min(limit, domain.episode_steps)
+            return record(rollout(domain, behaviour, self._starts), steps)
 
     def studio(self, camera: str | None, starts: Iterator[int]) -> Studio:
         """Return a way to draw the source: from its MuJoCo model's `camera`, or else through its own `render`."""

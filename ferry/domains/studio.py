@@ -1,7 +1,7 @@
 """The source's steps, with a way to draw each of them through any view."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,10 +20,10 @@ from ferry.domains.instance import Instance
 from ferry.domains.landmarks import MOST_LANDMARKS, choose_landmarks
 from ferry.domains.likeness import nearest_rows, poses_at
 from ferry.domains.loading import innermost, mujoco_data, mujoco_model, takes_render_mode
-from ferry.domains.randomized import RandomisedDomain
+from ferry.domains.randomized import Physics, RandomisedDomain
 from ferry.domains.rendering.film import best_renderer, film
 from ferry.domains.rendering.look import colours_of
-from ferry.domains.rendering.poses import read_pose, set_pose
+from ferry.domains.rendering.poses import loose_pieces, read_pose, set_pose
 from ferry.domains.rendering.rays import cast
 from ferry.domains.rendering.rig import Rig, free_view, planes
 from ferry.domains.rollout import Behaviour, Step, record, rollout
@@ -60,10 +60,19 @@ class Studio:
     def __init__(self, recipe: Recipe, starts: Iterator[int]) -> None:
         self._recipe, self._starts = recipe, starts
 
-    def shoot(self, behaviour: Behaviour, steps: int, episode_steps: int, varied: bool = False) -> Transitions:
-        """Record episodes of at most `episode_steps`. If `varied`, each has other physics where that is possible."""
+    def shoot(
+        self, behaviour: Behaviour, steps: int, episode_steps: int, physics: Physics | None = None
+    ) -> Transitions:
+        """Record episodes of at most `episode_steps`. Each draws its own `physics`, where that is possible."""
+        return self.takes(behaviour, steps, episode_steps, [physics])[0]
+
+    def takes(
+        self, behaviour: Behaviour, steps: int, episode_steps: int, kinds: Sequence[Physics | None]
+    ) -> list[Transitions]:
+        """Shoot `steps` under each kind of physics."""
         latest: list[np.ndarray] = []
-        with self._open(varied) as domain:
+        takes = []
+        with self._open(any(kinds)) as domain:
             for instance in domain.instances:
                 instance.episode_steps = min(episode_steps, domain.episode_steps)
 
@@ -74,7 +83,11 @@ class Studio:
             def with_snapshots(step: Step) -> Step:
                 return step._replace(transitions=replace(step.transitions, frames=handles(map(Frame.holding, latest))))
 
-            return record(map(with_snapshots, rollout(domain, behave, self._starts)), steps)
+            for physics in kinds:
+                if physics and isinstance(domain, RandomisedDomain):
+                    domain.physics = physics
+                takes.append(record(map(with_snapshots, rollout(domain, behave, self._starts)), steps))
+        return takes
 
     def settle(self, shots: np.ndarray, aspect: float) -> None:
         """Choose the parts and landmarks, from typical `shots`."""
@@ -83,6 +96,10 @@ class Studio:
     def landmarks(self, shots: np.ndarray) -> np.ndarray:
         """Return (count, landmarks, 3), in the usual camera's frame."""
         raise NotImplementedError
+
+    def rearranged(self, shots: np.ndarray) -> np.ndarray | None:
+        """Return `shots` with each loose object placed as in another of them. None if the scene is one piece."""
+        return None
 
     def over_floor(self, shots: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Return the usual camera's offsets from the floor's origin, (count, 3), and the floor's normal, in its frame.
@@ -151,6 +168,14 @@ class ModelStudio(Studio):
                 data.geom_xpos[geoms] + self._lengths[:, None] * data.geom_xmat[geoms, 2::3] - position
             ) @ axes
         return points
+
+    def rearranged(self, shots: np.ndarray) -> np.ndarray | None:
+        if len(pieces := loose_pieces(self._model)) < 2:
+            return None
+        poses = load(shots)
+        for number, columns in enumerate(pieces):
+            poses[:, columns] = np.roll(poses[:, columns], number, axis=0)
+        return handles(map(Frame.holding, poses))
 
     def over_floor(self, shots: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         data, floors, offsets, turns = self._data, np.flatnonzero(planes(self._model)), [], []

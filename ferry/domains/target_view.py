@@ -1,5 +1,6 @@
 """All that transfer may know of the target."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -10,11 +11,15 @@ from numpy.typing import ArrayLike
 
 from ferry.base.errors import FerryError
 from ferry.data.history import Moment
+from ferry.data.limits import is_outside
+from ferry.data.spaces import Spaces
 from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain, Recipe
-from ferry.domains.rollout import Behaviour, record, rollout, spooled
+from ferry.domains.rollout import Behaviour, Step, record, rollout, spooled
 
-__all__ = ["Behaviour", "Episode", "TargetView"]
+__all__ = ["Behaviour", "Episode", "TargetView", "hit_a_limit"]
+
+INCIDENTS = ("episodes", "falls", "reading_limit_hits", "action_range_hits", "action_change_hits", "cut_short")
 
 
 class Episode(NamedTuple):
@@ -23,46 +28,89 @@ class Episode(NamedTuple):
     """False if it was cut before the target ended it."""
 
 
-class TargetView:
-    """The target's observations, actions, episode ends and skeleton, within a budget.
+def hit_a_limit(episode: Transitions) -> bool:
+    """Whether it ended at a reading outside the limits."""
+    limits, names = episode.spaces.limits, episode.spaces.observation_names
+    return bool(limits and is_outside(episode.next_observations[-1], limits.reading_ranges(names)).any())
 
-    It pays no reward, takes no seed, and charges one step for each `step` and each `reset`.
+
+class TargetView:
+    """The target's observations, actions, episode ends and skeleton, within a budget and within its limits.
+
+    It pays no reward, takes no seed, and charges one step for each `step`, each `reset` and each stop action. A
+    target without an environment is given by its spaces, and has no budget.
     """
 
-    def __init__(self, recipe: Recipe, budget: int, spent: int, starts: Iterator[int], expected_steps: int) -> None:
-        self.__domain = Domain(recipe, blind=True)
+    def __init__(
+        self, target: Recipe | Spaces, budget: int, spent: int, starts: Iterator[int], expected_steps: int
+    ) -> None:
+        self.__domain = domain = Domain(target, blind=True) if isinstance(target, Recipe) else None
         self.__starts = starts
         self.__spent = spent
-        self.__budget = budget
+        self.__budget = self.__whole_budget = budget
         self.episodes: list[Transitions] = []
         """All that it has run."""
-        self.spaces = self.__domain.spaces
-        self.skeleton = self.__domain.skeleton
-        self.episode_steps = self.__domain.declared_episode_steps or expected_steps
+        self.incidents = Counter(dict.fromkeys(INCIDENTS, 0))
+        self.spaces = target if isinstance(target, Spaces) else self.__live.spaces
+        self.skeleton = domain.skeleton if domain else None
+        self.is_hardware = isinstance(target, Recipe) and bool(target.machine)
+        self.is_live = budget > 0
+        self.overhead = 1 + bool(self.spaces.limits)
+        """What an episode costs beyond its transitions."""
+        self.episode_steps = (domain and domain.declared_episode_steps) or expected_steps
         """The time limit: as declared or expected at first, and then the longest episode that ran into it."""
         self.__timed_out_after: list[int] = []
+
+    @property
+    def __live(self) -> Domain:
+        assert self.__domain
+        return self.__domain
 
     @property
     def spent(self) -> int:
         return self.__spent
 
     @property
-    def remaining(self) -> int:
-        return self.__budget - self.__spent
+    def share_spent(self) -> float:
+        return self.__spent / max(self.__whole_budget, 1)
 
-    def episode(self, behaviour: Behaviour, limit: int | None = None) -> Episode:
-        """Run one episode, cut at `limit` steps or where the budget ends."""
+    @property
+    def remaining(self) -> int:
+        """Without the step that is kept for a stop action."""
+        return max(self.__budget - self.__spent - (self.overhead - 1), 0)
+
+    def episode(
+        self, behaviour: Behaviour, limit: int | None = None, give_up: Callable[[], bool] = lambda: False
+    ) -> Episode:
+        """Run one episode, cut at `limit` steps, where the budget ends, or once `give_up` says so."""
         if self.remaining < 2:
             raise FerryError(f"The budget is spent, after {self.__spent:,} target steps. Raise target.steps.")
-        allowed = min(limit or self.remaining, self.remaining - 1)
-        steps = list(spooled(islice(rollout(self.__domain, behaviour, [next(self.__starts)]), allowed)))
-        self.__spent += 1 + len(steps)
+        allowed, steps = min(limit or self.remaining, self.remaining - 1), []
+        try:
+            for step in spooled(islice(rollout(self.__live, behaviour, [next(self.__starts)]), allowed)):
+                steps.append(step)
+                if not step.transitions.ended[0] and give_up():
+                    self.incidents["cut_short"] += 1
+                    break
+        finally:
+            self.__live.instances[0].halt()
+            self.__spent += self.overhead + len(steps)
+            self.episodes += [record(steps)] if steps else []
         last = steps[-1].transitions
         if last.truncated[0]:
             self.__timed_out_after.append(len(steps))
             self.episode_steps = max(self.__timed_out_after)
-        self.episodes.append(record(steps))
+        self.__count_incidents(self.episodes[-1], steps)
         return Episode(self.episodes[-1], whole=bool(last.ended[0]))
+
+    def __count_incidents(self, episode: Transitions, steps: list[Step]) -> None:
+        self.incidents["episodes"] += 1
+        self.incidents["reading_limit_hits" if hit_a_limit(episode) else "falls"] += int(episode.terminated[-1])
+        if limits := self.spaces.limits:
+            wanted = self.spaces.denormalise(self.spaces.feasible(np.vstack([step.wanted for step in steps])))
+            in_range = wanted.clip(limits.bounds[0], limits.bounds[1]).astype(wanted.dtype)
+            self.incidents["action_range_hits"] += int((in_range != wanted).any(axis=1).sum())
+            self.incidents["action_change_hits"] += int((in_range != episode.actions).any(axis=1).sum())
 
     def run(self, act: Callable[..., ArrayLike], limit: int | None = None) -> Transitions:
         """As `episode`, for a function from one flat observation to an action in the target's own units.
@@ -94,4 +142,5 @@ class TargetView:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.__domain.__exit__()
+        if self.__domain:
+            self.__domain.__exit__()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ferry.data.history import History, Moment
+from ferry.data.noise import Noise
 from ferry.data.spaces import Spaces
 from ferry.domains.rollout import Behaviour
 from ferry.models.policy import Policy
@@ -24,6 +25,33 @@ def noisy(policy: Policy, deviations: np.ndarray, generator: np.random.Generator
     def behave(moment: Moment) -> np.ndarray:
         actions = intend(moment)
         return actions + deviations[moment.copies, None] * generator.standard_normal(actions.shape)
+
+    return behave
+
+
+def smoothly_noisy(policy: Policy, noise: Noise, generator: np.random.Generator) -> Behaviour:
+    """Add bounded noise that changes slowly, for one copy."""
+    intend, added = greedy(policy), np.zeros((1, policy.spaces.action_size))
+
+    def behave(moment: Moment) -> np.ndarray:
+        added[:] = noise.advance(added * ~moment.starting, generator.random(added.shape))
+        return intend(moment) + added
+
+    return behave
+
+
+def hampered(policy: Policy, copies: int, generator: np.random.Generator) -> Behaviour:
+    """Give each episode its own gain, offsets, sluggishness and noise, so that the policy shows many gaits."""
+    intend, size = greedy(policy), policy.spaces.action_size
+    gains, offsets, inertias, deviations = (np.zeros((copies, width)) for width in (1, size, 1, 1))
+
+    def behave(moment: Moment) -> np.ndarray:
+        for copy in moment.copies[moment.starting]:
+            gains[copy], inertias[copy], deviations[copy] = generator.uniform((0.5, 0, 0), (1.2, 0.7, 0.4))
+            offsets[copy] = generator.uniform(0, 0.3) * generator.standard_normal(size)
+        rows, last = moment.copies, moment.last_actions * ~moment.starting[:, None]
+        wanted = gains[rows] * intend(moment) + offsets[rows] + deviations[rows] * generator.standard_normal(last.shape)
+        return wanted + inertias[rows] * (last - wanted)
 
     return behave
 

@@ -13,29 +13,45 @@ from torch.nn import functional
 
 from ferry.base.errors import explained
 from ferry.base.files import format_header
+from ferry.data.limits import held, is_outside
+from ferry.data.noise import Noise
 from ferry.models.imports.onnx_file import ACTION, HISTORY, NEXT_HISTORY, ONNX_EXTRA
 from ferry.models.policy import Policy
 
 FORMAT_VERSION = 1
 OPSET = 18
+STOPPED = "stopped"
+RUNNING = 1.0
+"""The phase after an episode's first step. One more means stopped."""
 
 
 class Graph(nn.Module):
-    """One step of `policy`. Its history starts with a 1 once it is filled, so that zeros mark an episode's start."""
+    """One step of `policy`, with any `noise` added.
 
-    def __init__(self, policy: Policy) -> None:
+    Its history holds a phase, the earlier steps that G reads, the last command under limits, and the noise. Zeros
+    mark an episode's start.
+    """
+
+    def __init__(self, policy: Policy, noise: Noise | None) -> None:
         super().__init__()
-        self.chain, self.encoder, self._spaces = policy.chain, policy.encoder, policy.spaces
-        spaces = self._spaces
-        self._bounds = torch.tensor(np.array([*spaces.action_range, spaces.action_low, spaces.action_high])).float()
+        self.chain, self.encoder, self._spaces, self._noise = policy.chain, policy.encoder, policy.spaces, noise
+        spaces, limits = self._spaces, self._spaces.limits
+        self._bounds = _constant([*spaces.action_range, spaces.action_low, spaces.action_high])
         self._choices = torch.tensor(spaces.choices)
         self.examples = {part.name: torch.zeros(2, part.size) for part in spaces.observation_parts}
         if self.encoder:
             picture = self.encoder.picture
             self.examples[picture.name] = torch.from_numpy(np.zeros((2, *picture.shape), picture.dtype))
-        if self.chain.history:
-            step_size = self.chain.links[0].sizes["observation_size"] + spaces.action_size
-            self.examples[HISTORY] = torch.zeros(2, 1 + self.chain.history * step_size)
+        seen = self.encoder.state_size if self.encoder else 0
+        window = self.chain.history * (spaces.observation_size + seen + spaces.action_size)
+        self._sizes = [1, window, *(spaces.action_size * bool(each) for each in (limits, noise))]
+        if any(self._sizes[1:]):
+            self.examples[HISTORY] = torch.zeros(2, sum(self._sizes))
+        self.outputs = [ACTION, *[NEXT_HISTORY] * (HISTORY in self.examples), *[STOPPED] * bool(limits)]
+        if limits:
+            self._limits, self._start = _constant(limits.bounds), _constant(limits.start_action)
+            self._ranges = _constant(limits.reading_ranges(spaces.observation_names + ("",) * seen))
+            self._stop = _constant(spaces.stop(None)) if limits.stop_action else None
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         spaces, steps = self._spaces, self.chain.history
@@ -43,36 +59,54 @@ class Graph(nn.Module):
         if self.encoder:
             readings.append(self.encoder(self.encoder.prepare(inputs[len(readings)])))
         window = latest = torch.cat(readings, dim=1)
+        if HISTORY not in self.examples:
+            return (self._for_step(self._command(self.chain(window)[0])),)
+        phase, earlier, last, noise = inputs[-1].split(self._sizes, dim=1)
         if steps:
             opening = functional.pad(latest, (spaces.action_size, 0)).repeat(1, steps)
-            window = torch.cat([latest, torch.where(inputs[-1][:, :1] > 0, inputs[-1][:, 1:], opening)], dim=1)
-        taken, _ = self.chain(window)
-        if spaces.choices:
-            action, taken = (
-                self._choices[taken.argmax(dim=1)],
-                2 * torch.eye(spaces.action_size)[taken.argmax(dim=1)] - 1,
-            )
-        else:
-            centre, reach, low, high = self._bounds.unbind()
-            action = (centre + reach * taken).clamp(low, high).reshape(-1, *spaces.action_shape)
-        if not steps:
-            return (action,)
-        return action, torch.cat([torch.ones_like(latest[:, :1]), taken, window], dim=1)[:, : inputs[-1].shape[1]]
+            window = torch.cat([latest, torch.where(phase > 0, earlier, opening)], dim=1)
+        wanted, _ = self.chain(window)
+        if self._noise:
+            noise = self._noise.advance(noise, torch.rand_like(noise))
+            wanted = wanted + noise
+        sent, is_stopped = self._command(wanted), phase > RUNNING
+        if spaces.limits:
+            is_stopped = is_stopped | is_outside(latest, self._ranges).any(dim=1, keepdim=True)
+            last = torch.where(phase > 0, last, self._start)
+            stop = last if self._stop is None else self._stop
+            sent = last = torch.where(is_stopped, stop, held(sent, last, self._limits.unbind()))
+        taken = (sent - self._bounds[0]) / self._bounds[1].clamp(min=1e-30)
+        earlier = torch.where(is_stopped, 0, torch.cat([taken, window], dim=1)[:, : self._sizes[1]])
+        history = torch.cat([RUNNING + is_stopped.float(), earlier, last, noise], dim=1)
+        return (self._for_step(sent), history, is_stopped[:, 0])[: len(self.outputs)]
+
+    def _command(self, wanted: Tensor) -> Tensor:
+        if self._spaces.choices:
+            return torch.eye(self._spaces.action_size)[wanted.argmax(dim=1)]
+        centre, reach, low, high = self._bounds.unbind()
+        return (centre + reach * wanted).clamp(low, high)
+
+    def _for_step(self, sent: Tensor) -> Tensor:
+        spaces = self._spaces
+        return self._choices[sent.argmax(dim=1)] if spaces.choices else sent.reshape(-1, *spaces.action_shape)
 
 
-def write_onnx(path: Path, policy: Policy) -> None:
+def _constant(values: Any) -> Tensor:
+    return torch.tensor(np.array(values), dtype=torch.float32)
+
+
+def write_onnx(path: Path, policy: Policy, noise: Noise | None = None) -> None:
     with explained("Exporting needs onnx and onnxscript", ONNX_EXTRA):
         import onnx
         import onnxscript  # noqa: F401 (PyTorch's exporter runs on it)
-    graph, batch = Graph(policy).eval(), torch.export.Dim("batch")
-    outputs = [ACTION, NEXT_HISTORY][: 1 + bool(policy.chain.history)]
+    graph, batch = Graph(policy, noise).eval(), torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             graph,
             tuple(graph.examples.values()),
             input_names=list(graph.examples),
-            output_names=outputs,
+            output_names=graph.outputs,
             dynamic_shapes=(({0: batch},) * len(graph.examples),),
             opset_version=OPSET,
             verbose=False,
@@ -90,13 +124,17 @@ def write_onnx(path: Path, policy: Policy) -> None:
     ):
         entry.ClearField("metadata_props")
     onnx.helper.set_model_props(
-        model, {key: each if isinstance(each, str) else json.dumps(each) for key, each in _facts(policy, graph).items()}
+        model,
+        {
+            key: each if isinstance(each, str) else json.dumps(each)
+            for key, each in _facts(policy, graph, noise).items()
+        },
     )
     onnx.checker.check_model(model)
     path.write_bytes(model.SerializeToString())
 
 
-def _facts(policy: Policy, graph: Graph) -> dict[str, Any]:
+def _facts(policy: Policy, graph: Graph, noise: Noise | None) -> dict[str, Any]:
     spaces, history = policy.spaces, graph.examples.get(HISTORY)
     names = iter(spaces.observation_names)
     return format_header("onnx", FORMAT_VERSION) | {
@@ -109,6 +147,8 @@ def _facts(policy: Policy, graph: Graph) -> dict[str, Any]:
         "action_high": spaces.action_high,
         "control_period": spaces.control_period,
         "image": spaces.picture and spaces.picture.model_dump(),
+        "limits": spaces.limits and json.loads(spaces.limits.model_dump_json()),
+        "noise": noise and noise._asdict() | {"bound": noise.bound},
         "state": {} if history is None else {HISTORY: {"output": NEXT_HISTORY, "reset": history[0].tolist()}},
         **{key: policy.notes.get(key) for key in ("verdict", "reason", "predicted_return")},
     }

@@ -12,7 +12,7 @@ from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
 from ferry.data.logs.formats import read_log
 from ferry.data.logs.inspection import faults
-from ferry.data.logs.layout import Layout, resolved
+from ferry.data.logs.layout import Layout, expanded
 from ferry.data.spaces import Spaces
 from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain, Recipe
@@ -21,7 +21,9 @@ from ferry.domains.physics_shift import physics_differences
 from ferry.domains.rollout import record, rollout
 from ferry.learners.exploration import uniform
 from ferry.models.compute import repeatable
-from ferry.pipeline import given_policy
+from ferry.pipeline import given_policy, motion
+from ferry.pipeline.log_advice import advise
+from ferry.pipeline.request import Request
 from ferry.pipeline.run import Run
 from ferry.pipeline.run_folder import RunFolder
 from ferry.pipeline.stages import STAGES
@@ -64,18 +66,19 @@ class Findings:
         return "\n".join([*self.facts, *lines, *["\nNothing is wrong."] * (not self.problems)])
 
 
-def check(task: Task, seed: int) -> Findings:
-    """Nothing is written. The target's few steps count against no run's budget."""
-    run, found = Run(task, seed, task.settings.translate.method, RunFolder(task.path), torch.device("cpu")), Findings()
-    tried: dict[str, Transitions] = {}
-    with repeatable(seed, "check"):
-        for side in ("source", "target"):
-            with found.trying():
-                tried[side] = _try_domain(side, getattr(run, side), seed, found)
-        if len(tried) < 2:
+def check(task: Task, seed: int, out: Path | None = None) -> Findings:
+    """Nothing is written, and hardware is not moved. A simulated target's few steps count against no run's budget."""
+    folder, found = RunFolder(Request(task.name, out, seed).folder(task.name, None)), Findings()
+    tried: dict[str, Transitions | None] = {}
+    with Run(task, seed, task.settings.translate.method, folder, torch.device("cpu")) as run, repeatable(seed, "check"):
+        with found.trying():
+            tried["source"] = _try_domain("source", run.source, seed, found)
+        with found.trying():
+            tried["target"] = _try_target(run, found)
+        if len(tried) < 2 or not (source := tried["source"]):
             return found
         with found.trying():
-            _compare(run, tried["source"], tried["target"], found)
+            _compare(run, source, tried["target"], found)
         for stage in STAGES.values():
             with found.trying():
                 stage.settings(run, {})
@@ -83,8 +86,29 @@ def check(task: Task, seed: int) -> Findings:
             _try_policy(run, found)
         for layout in task.settings.target.logs:
             with found.trying():
-                _try_log(resolved(layout, task.path.parent), tried["target"], found)
+                for each in expanded(layout, task.path.parent):
+                    _try_log(each, run, tried["target"], found)
+        if not found.problems and run.logs:
+            advice = advise(run)
+            found.facts += advice.facts
+            found.warnings += advice.warnings
     return found
+
+
+def _try_target(run: Run, found: Findings) -> Transitions | None:
+    if run.has_target_environment and not run.target.machine:
+        return _try_domain("target", run.target, run.seed, found)
+    name = f"{run.target.settings.env}, hardware that was not moved" if run.has_target_environment else "no environment"
+    found.facts.append(f"Target: {name}, with {_layout(run.target_spaces)}.")
+    found.facts += [motion.describe_limits(run)] if run.target.limits else []
+    return None
+
+
+def _layout(spaces: Spaces) -> str:
+    period = f"{spaces.control_period:g} s a step" if spaces.control_period else "no stated control period"
+    camera = f" and frames of {spaces.picture.shape}" if spaces.picture else ""
+    actions = f"{spaces.action_size} {'choices' if spaces.choices else 'actions'}"
+    return f"{spaces.observation_size} readings{camera}, {actions}, {period}"
 
 
 def _try_domain(side: str, recipe: Recipe, seed: int, found: Findings) -> Transitions:
@@ -95,12 +119,8 @@ def _try_domain(side: str, recipe: Recipe, seed: int, found: Findings) -> Transi
             return record(rollout(domain, uniform(spaces, stream(seed, "check")), starts), steps)
 
         data = episodes(seeds, TRIED_FRAMES if spaces.picture else TRIED_STEPS)
-        period = f"{spaces.control_period:g} s a step" if spaces.control_period else "no stated control period"
-        camera = f" and frames of {spaces.picture.shape}" if spaces.picture else ""
-        actions = f"{spaces.action_size} {'choices' if spaces.choices else 'actions'}"
         found.facts.append(
-            f"{side.title()}: {recipe.settings.env}, with {spaces.observation_size} readings{camera}, {actions}, "
-            f"{period}, "
+            f"{side.title()}: {recipe.settings.env}, with {_layout(spaces)}, "
             f"and episodes of up to {domain.episode_steps:,} steps."
         )
         if side == "source":
@@ -128,8 +148,8 @@ def _try_domain(side: str, recipe: Recipe, seed: int, found: Findings) -> Transi
     return data
 
 
-def _compare(run: Run, source: Transitions, target: Transitions, found: Findings) -> None:
-    known, ours, theirs, said = run.correspondence, source.spaces, target.spaces, found.differences
+def _compare(run: Run, source: Transitions, target: Transitions | None, found: Findings) -> None:
+    known, ours, theirs, said = run.correspondence, source.spaces, run.target_spaces, found.differences
     for kind, matches, our_names, their_names in (
         ("readings", known.readings, ours.observation_names, theirs.observation_names),
         ("actions", known.actions, ours.action_names, theirs.action_names),
@@ -153,17 +173,18 @@ def _compare(run: Run, source: Transitions, target: Transitions, found: Findings
         if _bounds(ours, each.source) != _bounds(theirs, each.target)
     ]:
         said.append(f"The bounds of the actions {_some(bounds)}.")
-    if scales := _of_other_scale(source, target, [(each.source, each.target) for each in known.readings]):
+    if target and (scales := _of_other_scale(source, target, [(each.source, each.target) for each in known.readings])):
         said.append(f"These readings seem to be in other units: {_some(scales)}.")
     if ours.control_period and theirs.control_period and not np.isclose(ours.control_period, theirs.control_period):
         said.append(
             f"The control period: {ours.control_period:g} s in the source, and {theirs.control_period:g} s in the "
             "target."
         )
-    with Domain(run.source) as first, Domain(run.target) as second:
-        models = [mujoco_model(domain.instances[0].env) for domain in (first, second)]
-    if all(models):
-        said += [f"The model's {kind}: {_some(parts)}." for kind, parts in physics_differences(*models).items()]
+    if run.has_target_environment:
+        with run.source.opened() as first, run.target.opened() as second:
+            models = [mujoco_model(env) for env in (first, second)]
+        if all(models):
+            said += [f"The model's {kind}: {_some(parts)}." for kind, parts in physics_differences(*models).items()]
     if shifted := list(run.target.shift.model_dump(exclude_defaults=True)):
         said.append(f"target.shift sets {', '.join(shifted)}.")
     said += ["Nothing that shows without training."] * (not said)
@@ -180,13 +201,11 @@ def _try_policy(run: Run, found: Findings) -> None:
     given_policy.require_better_than_random(run, given, scores, random)
 
 
-def _try_log(layout: Layout, target: Transitions, found: Findings) -> None:
-    log, name = read_log(layout, target.spaces), Path(layout.path).name
+def _try_log(layout: Layout, run: Run, target: Transitions | None, found: Findings) -> None:
+    log, name = read_log(layout, run.target_spaces), Path(layout.path).name
     found.facts.append(f"Log: {name} has {len(log.data):,} transitions in {log.data.ended.sum():,} episodes.")
-    remarks = [*log.notes, *faults(log)]
-    if scales := _of_other_scale(
-        log.data, target, [(column, column) for column in range(target.spaces.observation_size)]
-    ):
+    remarks, columns = [*log.notes, *faults(log)], range(run.target_spaces.observation_size)
+    if target and (scales := _of_other_scale(log.data, target, [(column, column) for column in columns])):
         remarks.append(f"{_some(scales)} differ in size from the target's. Check their units and order.")
     found.warnings += [f"{name}: {remark}" for remark in remarks]
 

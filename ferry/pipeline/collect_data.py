@@ -10,23 +10,22 @@ from tqdm import tqdm
 
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
-from ferry.base.files import hash_path
 from ferry.base.randomness import seed_stream, stream
-from ferry.data.logs.inspection import faults
-from ferry.data.spaces import Spaces
 from ferry.data.store import write_dataset
 from ferry.data.transitions import Transitions, concatenate
-from ferry.domains.domain import Domain
+from ferry.domains.domain import Domain, Recipe
 from ferry.domains.rollout import Behaviour, Step, record, rollout
+from ferry.domains.target_view import TargetView
 from ferry.learners.exploration import greedy, noisy, uniform
 from ferry.models.policy import Policy
+from ferry.pipeline.motion import rescuing
 from ferry.pipeline.run import COPIES, Run
 from ferry.pipeline.task import CollectSettings
 from ferry.transfer.direct import direct_policy
+from ferry.transfer.exploring import exploring
 
 FIRST_SHARE = 0.1
 LARGEST_SHARE = 0.8
-TARGET_NOISE = 0.15
 # From nearly clean to nearly random, so that the models also know the states that a shifted policy blunders into.
 SOURCE_NOISE = np.geomspace(0.05, 1.2, COPIES)
 
@@ -35,75 +34,68 @@ def settings(run: Run, options: Mapping[str, Any]) -> CollectSettings:
     chosen = run.task.settings.collect.with_options(
         **{name: options.get(name) for name in CollectSettings.model_fields}
     )
-    budget = run.task.settings.target.steps
+    budget = run.task.settings.target.budget
     if chosen.target_transitions and chosen.target_transitions > LARGEST_SHARE * budget:
         raise FerryError(
             f"{chosen.target_transitions:,} target transitions would leave translate too little of the budget of "
             f"{budget:,} steps. Ask for at most {int(LARGEST_SHARE * budget):,}, or raise target.steps."
         )
-    # A bad log shows now, and not after the source has trained.
-    _ = run.logs
     return chosen
 
 
 def inputs(run: Run) -> dict[str, Any]:
-    layouts = run.task.log_layouts()
+    task = run.task.settings
+    if not task.target.budget:
+        return {"source": run.source_fingerprint, "budget": 0}
     return run.fingerprints() | {
-        "logs": [
-            [
-                each.model_dump(exclude={"path", "frames"}),
-                hash_path(Path(each.path)),
-                each.frames and hash_path(Path(each.frames)),
-            ]
-            for each in layouts
-        ],
-        "budget": run.task.settings.target.steps,
-        "correspondence": run.task.settings.translate.correspondence.model_dump(),
+        "budget": task.target.budget,
+        "correspondence": task.translate.correspondence.model_dump(),
+        "noise": [task.translate.noise, task.translate.noise_smoothing],
     }
+
+
+def target_steps(run: Run, settings: CollectSettings) -> int:
+    """Resets and stop actions come on top."""
+    return settings.target_transitions or int(FIRST_SHARE * run.task.settings.target.budget)
 
 
 def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]:
-    policy, generator = run.policy("source"), stream(run.seed, "collection noise")
-    wanted = settings.target_transitions or int(FIRST_SHARE * run.task.settings.target.steps)
+    policy, generator, wanted = run.policy("source"), stream(run.seed, "collection noise"), target_steps(run, settings)
 
-    def behaviour(policy: Policy | None, spaces: Spaces, noise: np.ndarray) -> Behaviour:
-        if policy is None or settings.policy == "random":
-            return uniform(spaces, generator)
-        return greedy(policy) if settings.policy == "trained" else noisy(policy, noise, generator)
+    def write(name: str, data: Transitions, recipe: Recipe) -> None:
+        origin = f"{name} {recipe.settings.env}, {settings.policy} policy, seed {run.seed}"
+        write_dataset(folder / "data" / f"{name}.h5", replace(data, origin=origin))
+
+    def in_source() -> Behaviour:
+        if settings.policy == "random":
+            return uniform(policy.spaces, generator)
+        return greedy(policy) if settings.policy == "trained" else noisy(policy, SOURCE_NOISE, generator)
+
+    def in_target(view: TargetView, direct: Policy | None) -> Behaviour:
+        if settings.policy == "random" or not (direct or view.spaces.limits):
+            return uniform(view.spaces, generator)
+        if direct and settings.policy == "trained":
+            return greedy(direct)
+        return exploring(direct, view, run.task.settings.translate, generator)
 
     with progress_bar("collect-data", settings.source_transitions + wanted, "step") as bar:
         with Domain(run.source, COPIES) as domain:
-            steps = rollout(domain, behaviour(policy, domain.spaces, SOURCE_NOISE), seed_stream(run.seed, "collection"))
+            steps = rollout(domain, in_source(), seed_stream(run.seed, "collection"))
             source = record(_counted(steps, bar, settings.source_transitions), settings.source_transitions)
-        with run.target_view("collect-data") as view:
-            acting = behaviour(direct_policy(policy, run.correspondence), view.spaces, np.array([TARGET_NOISE]))
+        write("source", source, run.source)
+        results = {"source_transitions": len(source), "target_transitions": 0, "target_steps": 0, "incidents": {}}
+        if not wanted:
+            return results
+        with run.target_view("collect-data") as view, rescuing(run, view):
+            direct = direct_policy(policy, run.correspondence)
             while (missing := wanted - sum(map(len, view.episodes))) and view.remaining > 1:
-                bar.update(len(view.episode(acting, missing).transitions))
-    logged = [_for_transfer(log.data) for log in run.logs]
-    target = concatenate([*view.episodes, *logged])
-    for name, data, recipe in (("source", source, run.source), ("target", target, run.target)):
-        origin = f"{name} {recipe.settings.env}, {settings.policy} policy, seed {run.seed}"
-        write_dataset(folder / "data" / f"{name}.h5", replace(data, origin=origin))
-    return {
-        "source_transitions": len(source),
-        "target_transitions": len(target),
-        "target_steps": view.spent,
-        "logs": [
-            [f"{len(data):,} of those are from {log.data.origin}.", *log.notes, *faults(log)]
-            for data, log in zip(logged, run.logs, strict=True)
-        ],
-    }
+                bar.update(len(view.episode(in_target(view, direct), missing).transitions))
+            write("target", target := concatenate(view.episodes), run.target)
+    return results | {"target_transitions": len(target), "target_steps": view.spent, "incidents": dict(view.incidents)}
 
 
 def describe(results: dict[str, Any]) -> str:
-    counts = f"{results['source_transitions']:,} source and {results['target_transitions']:,} target transitions."
-    return "\n  ".join([counts, *map(" ".join, results["logs"])])
-
-
-def _for_transfer(log: Transitions) -> Transitions:
-    """Leave out rewards, and each terminal row that stands in for its own successor."""
-    is_still = (log.observations == log.next_observations).all(axis=1) & (log.frames == log.next_frames)
-    return replace(log, rewards=None).keeping(~(log.terminated & is_still))
+    return f"{results['source_transitions']:,} source and {results['target_transitions']:,} target transitions."
 
 
 def _counted(steps: Iterable[Step], bar: tqdm, limit: int) -> Iterator[Step]:

@@ -5,6 +5,7 @@ Apart from the rivals that are marked so, only this stage reads the target's rew
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,10 +14,10 @@ from typing import Any
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
-from ferry.domains.domain import require_camera
+from ferry.domains.domain import Domain, require_camera
 from ferry.domains.rendering.film import RAYS, best_renderer
 from ferry.domains.simulator import Simulator
-from ferry.learners.exploration import noisy
+from ferry.learners.exploration import greedy, noisy, uniform
 from ferry.models.policy import Policy
 from ferry.pipeline.collect_data import SOURCE_NOISE
 from ferry.pipeline.run import Run
@@ -25,10 +26,11 @@ from ferry.report.beliefs import Witness
 from ferry.report.footage import PANEL_PIXELS, RAY_PIXELS, Performance, perform
 from ferry.report.page import write_page
 from ferry.report.statistics import summarise
-from ferry.report.summary import as_text, summary
+from ferry.report.summary import POLICIES, as_text, summary
 from ferry.report.videos import Imagine, write_videos
 from ferry.transfer.direct import direct_policy
 
+EPISODES, HARDWARE_EPISODES = 50, 10
 LIKENESS_STEPS = 12_000
 LIKENESS_EPISODE_STEPS = 200
 
@@ -37,36 +39,56 @@ def settings(run: Run, options: Mapping[str, Any]) -> EvaluateSettings:
     given = {name: options.get(name) for name in EvaluateSettings.model_fields}
     chosen = run.task.settings.evaluate.with_options(**given)
     if chosen.camera is not None:
-        for recipe in (run.source, run.target):
+        for recipe in (run.source, run.target)[: 1 + run.has_target_environment]:
             require_camera(recipe, chosen.camera)
-    return chosen
+    return chosen.with_options(episodes=chosen.episodes or (HARDWARE_EPISODES if run.target.machine else EPISODES))
 
 
 def inputs(run: Run) -> dict[str, Any]:
     return run.fingerprints() | {"name": run.task.name, "description": run.task.settings.description}
 
 
+def target_steps(run: Run, settings: EvaluateSettings) -> int:
+    if not run.has_target_environment:
+        return 0
+    with Domain(run.target, blind=True) as domain:
+        return len(set(settings.policies) or {"translated"}) * (settings.episodes or 0) * (domain.episode_steps + 1)
+
+
 def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any]:
     source, translated = run.policy("source"), run.policy("translated")
-    entrants = {
-        "source": (run.source, source),
-        "direct": (run.target, direct_policy(source, run.correspondence)),
-        "translated": (run.target, translated),
+    policies = {"direct": direct_policy(source, run.correspondence), "translated": translated}
+    entrants = {"source": (run.source, partial(greedy, source))}
+    unmeasured = {
+        name: reason for name, policy in policies.items() if (reason := _why_not(run, settings, name, policy))
     }
-    runnable = {name: (recipe, policy) for name, (recipe, policy) in entrants.items() if policy}
+    entrants |= {
+        name: (run.target, partial(greedy, policy))
+        for name, policy in policies.items()
+        if policy and name not in unmeasured
+    }
+    if "random" in settings.policies and run.has_target_environment:
+        entrants["random"] = run.target, partial(uniform, run.target_spaces, stream(run.seed, "random policy"))
     seeds = list(islice(seed_stream(run.seed, "evaluation"), settings.episodes))
     names, filming = source.spaces.observation_names, settings.videos > 0
-    witnesses = {"translated": Witness(translated, names, len(seeds), filming)} if translated.encoder else {}
-    with progress_bar("evaluate", len(runnable) * len(seeds), "episode") as bar:
+    has_eyes = translated.encoder and "translated" in entrants
+    witnesses = {"translated": Witness(translated, names, len(seeds), filming)} if has_eyes else {}
+    with progress_bar("evaluate", len(entrants) * len(seeds), "episode") as bar:
         performances = {
-            name: perform(recipe, policy, seeds, bar.update, witnesses.get(name))
-            for name, (recipe, policy) in runnable.items()
+            name: perform(recipe, behaviour, seeds, bar.update, witnesses.get(name))
+            for name, (recipe, behaviour) in entrants.items()
         }
+    performances = _with_true_rewards(run, performances)
+    scored = {name: each for name, each in performances.items() if each.is_paid}
+    unmeasured |= dict.fromkeys(performances.keys() - scored.keys(), "the target pays no reward")
     imagine = _imagination(run, source) if witnesses and filming else None
     videos, note = write_videos(folder / "videos", performances, settings.videos, settings.camera, imagine)
+    listed = dict.fromkeys([*POLICIES, *performances])
     results = {
-        "results": {name: summarise(performances[name].scores) if name in performances else None for name in entrants},
-        "returns": {name: performance.scores.returns.tolist() for name, performance in performances.items()},
+        "results": {name: summarise(scored[name].scores) if name in scored else None for name in listed},
+        "unmeasured": {name: unmeasured[name] for name in listed if name in unmeasured},
+        "returns": {name: performance.scores.returns.tolist() for name, performance in scored.items()},
+        "conduct": {name: performances[name].conduct if name in performances else None for name in listed},
         "videos": videos,
         "video_note": note,
         "start_note": _start_note(performances.values(), len(seeds)),
@@ -80,7 +102,30 @@ def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any
 
 def describe(results: dict[str, Any]) -> str:
     notes = [f"  {note}" for note in (results["start_note"], results["video_note"]) if note]
-    return "\n".join(["Means, with 95% intervals:", as_text(results["results"]), *notes])
+    return "\n".join(["Means, with 95% intervals:", as_text(results["results"], results["unmeasured"]), *notes])
+
+
+def _why_not(run: Run, settings: EvaluateSettings, name: str, policy: Policy | None) -> str | None:
+    """Say why the policy is not run in the target, if it is not."""
+    if not run.has_target_environment:
+        return "there is no target environment, so nothing was measured"
+    if policy is None:
+        return "the target lacks readings or motors that the source policy needs"
+    if settings.policies:
+        return None if name in settings.policies else "it is not among the policies that were asked for"
+    if run.target.machine and (name == "direct" or policy.notes["verdict"] == "failed"):
+        kind = "direct transfer" if name == "direct" else "a failed policy"
+        return f"{kind} runs on hardware only with --policies {name}"
+    return None
+
+
+def _with_true_rewards(run: Run, performances: dict[str, Performance]) -> dict[str, Performance]:
+    """A target that gives 0 at every step is a stub, unless it is the source's environment or reports success."""
+    theirs = {name: each for name, each in performances.items() if name != "source"}
+    is_stub = run.target.settings.env != run.source.settings.env or run.target.machine
+    if is_stub and not any(each.has_paid_something or each.scores.successes is not None for each in theirs.values()):
+        return performances | {name: replace(each, is_paid=False) for name, each in theirs.items()}
+    return performances
 
 
 def _imagination(run: Run, policy: Policy) -> Imagine | None:

@@ -68,7 +68,7 @@ def hashes(run: Run) -> list[str | None] | None:
 
 
 def read_given(run: Run) -> Given:
-    settings, spaces = run.task.settings.source, run.correspondence.source.spaces
+    settings, spaces = run.task.settings.source, run.source_spaces
     assert settings.policy
     notes = {"discount": settings.settings.discount}
     if names_function(settings.policy):
@@ -100,7 +100,7 @@ def require_better_than_random(run: Run, given: Given, scores: Scores, random: S
     falls_short = reported is not None and gain < SHARE_OF_TRAINING * (reported - random.mean_return)
     if gain > chance and not falls_short:
         return
-    name, spaces = str(run.task.settings.source.policy), run.correspondence.source.spaces
+    name, spaces = str(run.task.settings.source.policy), run.source_spaces
     causes = [
         "source.env or source.env_kwargs is not what it was trained in: another version, or without its wrappers",
         "it was trained on normalised readings: give source.normalizer the VecNormalize file of the same run",

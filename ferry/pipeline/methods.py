@@ -16,7 +16,7 @@ from ferry.domains.randomized import RandomisedDomain
 from ferry.models.policy_file import read_policy
 from ferry.pipeline.run import Run
 from ferry.pipeline.train_source import fetch_or_train
-from ferry.transfer import dcc, method, rivals, rounds
+from ferry.transfer import dcc, method, offline, rivals, rounds
 from ferry.transfer.effort import Effort
 from ferry.transfer.outcome import Outcome
 from ferry.transfer.problem import Problem
@@ -41,7 +41,7 @@ def find_method(name: str, run: Run) -> Method:
 
     def own_updates(settings: TranslateSettings, budget: int) -> int:
         seeing = sight.planned_updates(Effort(settings.effort)) * run.correspondence.needs_sight
-        return seeing + rounds.planned_updates(settings, budget)
+        return seeing + (rounds.planned_updates(settings, budget) if budget else offline.planned_updates(settings))
 
     methods = {
         OWN_METHOD: Method(method.transfer, own_updates),
@@ -52,6 +52,8 @@ def find_method(name: str, run: Run) -> Method:
         "finetune": Method(rival(partial(rewarded.finetune, target, learner)), lambda settings, budget: budget, True),
         "scratch": Method(rival(partial(rewarded.scratch, target, learner)), lambda settings, budget: budget, True),
     }
+    if not run.task.settings.target.budget and (names_function(name) or name in ("finetune", "scratch")):
+        raise FerryError(f"--method {name} must act in the target. Give the target an env and steps.")
     if names_function(name):
         return Method(rival(rivals.users_method(name, _users_function(name, run))))
     if name not in methods:

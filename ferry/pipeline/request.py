@@ -29,6 +29,8 @@ class Request:
     """ferry (the default), dcc, direct, unadapted, randomized, finetune, scratch, or your own module:function."""
     overwrite: bool = False
     """Start afresh in the folder of another run or method. Its results move to replaced/."""
+    allow_motion: bool = False
+    """Let it move a target with hardware = true. Without this, it only says how long that would take."""
 
     def __post_init__(self) -> None:
         if self.seed < 0:

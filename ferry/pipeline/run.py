@@ -1,18 +1,24 @@
 """One task, seed and folder: what every stage is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import torch
 
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream
-from ferry.data.logs.formats import read_log
+from ferry.data.logs.formats import inspect_log, read_log
+from ferry.data.logs.inferring import spaces_like
 from ferry.data.logs.steps import Log
+from ferry.data.spaces import Spaces
+from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.fingerprint import fingerprint
 from ferry.domains.horizon import find_episode_steps
+from ferry.domains.limit_settings import LimitSettings
+from ferry.domains.machine import Machine
 from ferry.domains.target_view import TargetView
 from ferry.models.policy import Policy
 from ferry.models.policy_file import read_policy
@@ -30,6 +36,13 @@ class Run:
     method: str
     folder: RunFolder
     device: torch.device
+    _machine: Machine = field(default_factory=Machine)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._machine.disconnect()
 
     @cached_property
     def source(self) -> Recipe:
@@ -38,10 +51,21 @@ class Run:
 
     @cached_property
     def target(self) -> Recipe:
+        """It cannot be built unless `has_target_environment`."""
         settings = self.task.settings.target
         return Recipe(
-            settings, self.task.path.parent, settings.shift.for_seed(self.seed), self.source.fallback_episode_steps
+            settings,
+            self.task.path.parent,
+            settings.shift.for_seed(self.seed),
+            self.source.fallback_episode_steps,
+            settings.chosen_limits(),
+            self._machine if settings.hardware else None,
+            needs_reward=False,
         )
+
+    @property
+    def has_target_environment(self) -> bool:
+        return bool(self.task.settings.target.env)
 
     @cached_property
     def source_fingerprint(self) -> dict[str, Any]:
@@ -49,32 +73,74 @@ class Run:
 
     @cached_property
     def target_fingerprint(self) -> dict[str, Any]:
-        return fingerprint(self.target)
+        if self.has_target_environment:
+            return fingerprint(self.target)
+        return {"spaces": self.target_spaces.model_dump_json(), "episode_steps": self.target.settings.episode_steps}
 
     def fingerprints(self) -> dict[str, Any]:
         """Both are inputs of every later stage: a changed domain may leave an earlier stage's outputs the same."""
         return {"source": self.source_fingerprint, "target": self.target_fingerprint}
 
     @cached_property
-    def correspondence(self) -> Correspondence:
-        with Domain(self.source) as source, Domain(self.target, blind=True) as target:
+    def _source_robot(self) -> Robot:
+        with Domain(self.source) as source:
             if source.spaces.picture:
                 raise FerryError(
                     f"The source {self.source.settings.env} observes images, and a source policy must read states. "
                     "Give the environment that observes its state as the source, and this one as the target."
                 )
-            robots = Robot(source.spaces, source.skeleton), Robot(target.spaces, target.skeleton)
-        return correspond(*robots, self.task.settings.translate.correspondence)
+            return Robot(source.spaces, source.skeleton)
+
+    @property
+    def source_spaces(self) -> Spaces:
+        return self._source_robot.spaces
+
+    @property
+    def target_spaces(self) -> Spaces:
+        return self.correspondence.target.spaces
+
+    @cached_property
+    def correspondence(self) -> Correspondence:
+        source, corrections = self._source_robot, self.task.settings.translate.correspondence
+        if not self.has_target_environment:
+            return correspond(source, Robot(self._spaces_from_logs(), None), corrections)
+        with Domain(self.target, blind=True) as target:
+            return correspond(source, Robot(target.spaces, target.skeleton), corrections)
+
+    def _spaces_from_logs(self) -> Spaces:
+        """Before the first log, the target is taken to read and act as the source does."""
+        spaces, limits = self.source_spaces, self.target.limits
+        for layout in self.task.log_layouts()[:1]:
+            spaces = spaces_like(inspect_log(layout, spaces).data.spaces, spaces)
+        if not np.isfinite([spaces.action_low, spaces.action_high]).all():
+            low, high = (limits or LimitSettings()).action_ranges(spaces)
+            if unbounded := np.array(spaces.action_names)[~np.isfinite(high - low)].tolist():
+                raise FerryError(
+                    f"The logs have the actions {', '.join(unbounded)}, which the source lacks. Give their ranges in "
+                    "target.limits.actions, or rename them to the source's."
+                )
+            spaces = spaces.model_copy(update={"action_low": tuple(low.tolist()), "action_high": tuple(high.tolist())})
+        return limits.applied_to(spaces) if limits else spaces
 
     @cached_property
     def logs(self) -> list[Log]:
         """The target's, in its spaces."""
-        return [read_log(layout, self.correspondence.target.spaces) for layout in self.task.log_layouts()]
+        return [read_log(layout, self.target_spaces) for layout in self.task.log_layouts()]
+
+    @cached_property
+    def logged(self) -> list[Transitions]:
+        """The logs without rewards, and without each terminal row that stands in for its own successor."""
+        pieces = []
+        for data in (log.data for log in self.logs):
+            is_still = (data.observations == data.next_observations).all(axis=1) & (data.frames == data.next_frames)
+            pieces.append(replace(data, rewards=None).keeping(~(data.terminated & is_still)))
+        return pieces
 
     def target_view(self, purpose: str, spent: int = 0) -> TargetView:
-        expected_steps = self.results("train-source")["episode_steps"]
-        starts = seed_stream(self.seed, f"target starts for {purpose}")
-        return TargetView(self.target, self.task.settings.target.steps, spent, starts, expected_steps)
+        settings, starts = self.task.settings.target, seed_stream(self.seed, f"target starts for {purpose}")
+        expected_steps = settings.episode_steps or self.results("train-source")["episode_steps"]
+        target = self.target if self.has_target_environment else self.target_spaces
+        return TargetView(target, settings.budget, spent, starts, expected_steps)
 
     def policy(self, name: str) -> Policy:
         """Load the run's "source" or "translated" policy."""

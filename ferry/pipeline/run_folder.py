@@ -29,7 +29,7 @@ REPORT = "report.json"
 OUTPUTS = {
     "train-source": ("source",),
     "collect-data": ("data/source.h5", "data/target.h5"),
-    "translate": ("translated", "data/rounds.h5"),
+    "translate": ("translated", "rounds", "data/rounds.h5"),
     "evaluate": ("report.html", "videos"),
 }
 
@@ -59,6 +59,11 @@ class RunFolder:
     def record(self, stage: str) -> dict[str, Any] | None:
         path = self.path / _record_name(stage)
         return read_json(path) if path.exists() else None
+
+    def task_file(self) -> Path:
+        """Return where its task was. One that was given as a dictionary never had a file."""
+        name = read_json(self.path / "run.json")["task_file"]
+        return built_in_tasks().get(name, self.path / name)
 
     def is_intact(self, record: dict[str, Any]) -> bool:
         return all(hash_path(self.path / name) == digest for name, digest in record["outputs"].items())
@@ -91,8 +96,7 @@ class RunFolder:
         else:
             require_format(header_path, header, "run", FORMAT_VERSION)
             # An edited task file is still the same run, and so is a moved one.
-            recorded = built_in_tasks().get(header["task_file"], self.path / header["task_file"])
-            was_moved = header["task_hash"] == identity["task_hash"] and not recorded.exists()
+            was_moved = header["task_hash"] == identity["task_hash"] and not self.task_file().exists()
             same_task = header["task_file"] == identity["task_file"] or was_moved
             is_ours = (same_task and header["seed"] == seed) or not found
             obstacle = None if is_ours else f"another run (task {header['task_file']}, seed {header['seed']})"

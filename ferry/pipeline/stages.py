@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,7 +11,7 @@ from ferry.base.console import say
 from ferry.base.errors import FerryError
 from ferry.base.files import scratch_path, write_json
 from ferry.models.compute import choose_device, repeatable
-from ferry.pipeline import collect_data, evaluate, train_source, translate
+from ferry.pipeline import collect_data, evaluate, motion, train_source, translate
 from ferry.pipeline.request import STAGE_NAMES, Request
 from ferry.pipeline.run import Run
 from ferry.pipeline.run_folder import OUTPUTS, REPORT, RunFolder
@@ -30,6 +31,9 @@ class Stage(Protocol):
     def inputs(self, run: Run) -> dict[str, Any]:
         """Return whatever else its result depends on, apart from earlier stages' outputs."""
 
+    def target_steps(self, run: Run, settings: Any) -> int:
+        """Return the most steps that it takes in the target."""
+
     def produce(self, run: Run, settings: Any, folder: Path) -> dict[str, Any]:
         """Write the stage's outputs into `folder`, and return its results as JSON values."""
 
@@ -44,10 +48,18 @@ def execute(request: Request, task: Task, names: Sequence[str], options: Mapping
     """Run the stages `names`, skipping those that are up to date. Return the run folder."""
     method = _method(request, task, names)
     folder = RunFolder(request.folder(task.name, None if method == OWN_METHOD else method))
-    run = Run(task, request.seed, method, folder, choose_device(request.device))
+    with Run(task, request.seed, method, folder, choose_device(request.device)) as run:
+        _execute(request, run, names, options)
+    return folder.path
+
+
+def _execute(request: Request, run: Run, names: Sequence[str], options: Mapping[str, Any]) -> None:
+    task, method, folder = run.task, run.method, run.folder
     # Both domains are built here, so that a mistake in the target shows before the source is trained.
-    _ = run.correspondence
-    if names == ("translate",) and method != OWN_METHOD and not request.out and not folder.record("collect-data"):
+    _ = run.source_spaces if task.settings.target.hardware and names == STAGE_NAMES[:1] else run.correspondence
+    if names == ("translate",) and not task.settings.target.budget and _why_stale(run, "collect-data"):
+        names = STAGE_NAMES[1:3]  # It moves nothing, and a first log may have changed what the target is taken to be.
+    if names[-1] == "translate" and method != OWN_METHOD and not request.out and not folder.record("collect-data"):
         names = STAGE_NAMES[:3]  # A rival's folder is new, and its source comes from the cache.
     settings = {name: STAGES[name].settings(run, {**options, "method": method}) for name in names}
     needed = STAGE_NAMES[: STAGE_NAMES.index(names[0])]
@@ -64,9 +76,17 @@ def execute(request: Request, task: Task, names: Sequence[str], options: Mapping
         for earlier in needed:
             if reason := _why_stale(run, earlier):
                 raise _too_early(request, names[0], earlier, reason)
+        due = list(dropwhile(lambda name: _is_finished(run, name, settings[name]), names))
+        if task.settings.target.hardware:
+            steps = {name: STAGES[name].target_steps(run, settings[name]) for name in due}
+            motion.require_consent(run, steps, request.allow_motion)
         for name in names:
-            _execute_stage(run, name, settings[name])
-    return run.folder.path
+            # A stage that runs again may give what it gave before.
+            if name in due[:1] or (name in due and not _is_finished(run, name, settings[name])):
+                _execute_stage(run, name, settings[name])
+            else:
+                say(f"{name}: up to date, skipped. {STAGES[name].describe(run.results(name))}")
+            _refresh_report(run)
 
 
 def _method(request: Request, task: Task, names: Sequence[str]) -> str:
@@ -81,30 +101,31 @@ def _recorded_method(folder: RunFolder) -> str | None:
     return record["settings"]["method"] if record else None
 
 
+def _is_finished(run: Run, name: str, settings: Any) -> bool:
+    record = run.folder.record(name)
+    return record is not None and record["settings"] == settings.model_dump(mode="json") and not _why_stale(run, name)
+
+
 def _execute_stage(run: Run, name: str, settings: Any) -> None:
-    stage, previous, used = STAGES[name], run.folder.record(name), settings.model_dump(mode="json")
-    if previous and previous["settings"] == used and not _why_stale(run, name):
-        say(f"{name}: up to date, skipped. {stage.describe(previous['results'])}")
-    else:
-        start = time.perf_counter()
-        record = {
-            "settings": used,
-            "inputs": _inputs(run, name),
-            "versions": {library: version(library) for library in LIBRARIES},
-        }
-        with scratch_path(run.folder.path) as scratch, repeatable(run.seed, name):
-            scratch.mkdir()
+    stage, start = STAGES[name], time.perf_counter()
+    record = {
+        "settings": settings.model_dump(mode="json"),
+        "inputs": _inputs(run, name),
+        "versions": {library: version(library) for library in LIBRARIES},
+    }
+    with scratch_path(run.folder.path) as scratch, repeatable(run.seed, name):
+        scratch.mkdir()
+        with motion.moving(run, name, stage.target_steps(run, settings) if run.target.machine else 0):
             results = stage.produce(run, settings, scratch)
-            seconds = round(time.perf_counter() - start, 1)
-            record |= {"device": str(run.device), "seconds": seconds, "results": results}
-            kept_at = run.folder.commit(name, scratch, record)
-        say(f"{name}: done in {seconds:.0f} s. {stage.describe(results)}")
-        for output in (*OUTPUTS[name], *([REPORT] if name in ("translate", "evaluate") else [])):
-            if (run.folder.path / output).exists() or output == REPORT:
-                say(f"  wrote {run.folder.path / output}")
-        if kept_at:
-            say(f"  moved the results that this replaces to {kept_at}")
-    _refresh_report(run)
+        seconds = round(time.perf_counter() - start, 1)
+        record |= {"device": str(run.device), "seconds": seconds, "results": results}
+        kept_at = run.folder.commit(name, scratch, record)
+    say(f"{name}: done in {seconds:.0f} s. {stage.describe(results)}")
+    for output in (*OUTPUTS[name], *([REPORT] if name in ("translate", "evaluate") else [])):
+        if (run.folder.path / output).exists() or output == REPORT:
+            say(f"  wrote {run.folder.path / output}")
+    if kept_at:
+        say(f"  moved the results that this replaces to {kept_at}")
 
 
 def _inputs(run: Run, name: str) -> dict[str, Any]:

@@ -7,11 +7,15 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ferry.base.settings import Settings, any_case, as_list, read_toml
-from ferry.data.logs.layout import Layout, resolved
+from ferry.data.logs.layout import Layout, expanded
+from ferry.domains.limit_settings import LimitSettings
 from ferry.domains.settings import EnvironmentSettings, Shift
 from ferry.learners.settings import LearnerSettings
 from ferry.pipeline.catalogue import find_task
 from ferry.transfer.settings import TranslateSettings
+
+FEWEST_STEPS = 100
+Entrant = Annotated[Literal["direct", "translated", "random"], any_case]
 
 
 class SourceSettings(EnvironmentSettings):
@@ -23,19 +27,33 @@ class SourceSettings(EnvironmentSettings):
 
 
 class TargetSettings(EnvironmentSettings):
+    env: str = ""
+    """Empty where there are only logs."""
     hardware: bool | None = None
-    steps: int = Field(default=20_000, ge=100, le=10_000_000)
+    steps: int = Field(default=20_000, ge=0, le=10_000_000)
     shift: Shift = Shift()
+    limits: LimitSettings | None = None
     logs: Annotated[list[Layout], as_list] = Field(default_factory=list)
 
+    @property
+    def budget(self) -> int:
+        return self.steps if self.env else 0
+
+    def chosen_limits(self) -> LimitSettings | None:
+        """Hardware always has a stop action."""
+        return self.limits or (LimitSettings() if self.hardware else None)
+
     @model_validator(mode="after")
-    def _is_a_simulation(self) -> Self:
-        if self.hardware:
-            raise ValueError("hardware = true is not supported: ferry has no safety limits for a real machine yet.")
+    def _is_whole(self) -> Self:
         if self.hardware is None and self.is_factory:
             raise ValueError(
-                f"ferry cannot see whether {self.env} moves a real machine. If it does not, add hardware = false."
+                f"ferry cannot see whether {self.env} moves a real machine. Add hardware = false if it does not, "
+                "and hardware = true if it does."
             )
+        if 0 < self.budget < FEWEST_STEPS:
+            raise ValueError(f"steps is {self.steps}. Give at least {FEWEST_STEPS}, or 0 to learn from logs alone.")
+        if not self.env and (self.env_kwargs or self.shift != Shift()):
+            raise ValueError("env_kwargs and shift need an env. Add it.")
         return self
 
 
@@ -46,7 +64,9 @@ class CollectSettings(Settings):
 
 
 class EvaluateSettings(Settings):
-    episodes: int = Field(default=50, ge=2, le=100_000)
+    episodes: int | None = Field(default=None, ge=2, le=100_000)
+    policies: Annotated[list[Entrant], as_list] = Field(default_factory=list)
+    """Those to run in the target."""
     videos: int = Field(default=3, ge=0, le=3)
     camera: str | None = None
 
@@ -70,7 +90,7 @@ class Task:
         return self.path.stem
 
     def log_layouts(self) -> list[Layout]:
-        return [resolved(layout, self.path.parent) for layout in self.settings.target.logs]
+        return [each for layout in self.settings.target.logs for each in expanded(layout, self.path.parent)]
 
 
 def load_task(name: str) -> Task:

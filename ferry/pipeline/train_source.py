@@ -36,6 +36,10 @@ def inputs(run: Run) -> dict[str, Any]:
     return {"source": run.source_fingerprint, "given_policy": given_policy.hashes(run)}
 
 
+def target_steps(run: Run, settings: SourceSettings) -> int:
+    return 0
+
+
 def produce(run: Run, settings: SourceSettings, folder: Path) -> dict[str, Any]:
     origin = _import(run, folder / "source") if settings.policy else fetch_or_train(run, settings, folder / "source")
     trained, random = reference_scores(run, greedy(read_policy(folder / "source", run.device)))

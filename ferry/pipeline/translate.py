@@ -1,5 +1,6 @@
 """Stage 3: learn the translators, spending the rest of the target's budget."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -10,8 +11,9 @@ from torch import nn
 
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
-from ferry.base.files import hash_path, read_json, write_json
+from ferry.base.files import hash_path, hash_value, read_json, write_json
 from ferry.base.randomness import seed_stream, stream
+from ferry.data.logs.inspection import faults
 from ferry.data.replay import Rows
 from ferry.data.store import read_dataset, write_dataset
 from ferry.data.transitions import Transitions, concatenate
@@ -19,11 +21,14 @@ from ferry.domains.domain import require_camera
 from ferry.domains.simulator import Simulator
 from ferry.models.backbones import build_backbone
 from ferry.models.compute import repeatable
+from ferry.models.policy import Policy
 from ferry.models.policy_file import WEIGHTS, read_critic, read_weights, write_policy, write_weights
+from ferry.pipeline import collect_data
 from ferry.pipeline.cache import cached
 from ferry.pipeline.methods import find_method, method_code
+from ferry.pipeline.motion import rescuing
 from ferry.pipeline.run import Run
-from ferry.report.summary import correspondence_table
+from ferry.report.summary import correspondence_table, incidents_text
 from ferry.transfer import source_models
 from ferry.transfer.effort import Effort
 from ferry.transfer.probing import probe_source
@@ -40,6 +45,12 @@ REFERENCE_SHARE = 0.12
 def settings(run: Run, options: Mapping[str, Any]) -> TranslateSettings:
     chosen = run.task.settings.translate.with_options(method=options.get("method"))
     find_method(chosen.method, run)
+    # A bad log shows now, and not after the source has trained.
+    if not (run.logs or run.task.settings.target.budget):
+        raise FerryError(
+            "The target has no steps and no logs, so there is nothing to learn from. Give it an env and steps; or run "
+            "`ferry train-source` and `ferry export --collect`, record with that file, and list the log in target.logs."
+        )
     if chosen.camera is not None:
         require_camera(run.source, chosen.camera)
     if isinstance(chosen.pretrained, str):
@@ -54,10 +65,22 @@ def settings(run: Run, options: Mapping[str, Any]) -> TranslateSettings:
 def inputs(run: Run) -> dict[str, Any]:
     weights = run.task.settings.translate.pretrained
     return run.fingerprints() | {
-        "budget": run.task.settings.target.steps,
+        "budget": run.task.settings.target.budget,
+        "logs": _log_hashes(run),
         "method_code": method_code(run),
         "pretrained_weights": hash_path(run.task.path.parent / weights) if isinstance(weights, str) else None,
     }
+
+
+def target_steps(run: Run, settings: TranslateSettings) -> int:
+    budget, collected = run.task.settings.target.budget, run.folder.record("collect-data")
+    is_current = collected and collected["inputs"].get("budget") == budget
+    spent = (
+        collected["results"]["target_steps"]
+        if collected and is_current
+        else collect_data.target_steps(run, run.task.settings.collect)
+    )
+    return budget - spent
 
 
 def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, Any]:
@@ -65,8 +88,9 @@ def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, An
     with (
         Simulator(run.source, seed_stream(run.seed, "source starts")) as simulator,
         run.target_view("translate", spent=run.results("collect-data")["target_steps"]) as view,
+        rescuing(run, view),
     ):
-        if view.remaining < FEWEST_STEPS:
+        if view.is_live and view.remaining < FEWEST_STEPS:
             raise FerryError(f"Only {view.remaining} target steps are left. Collect fewer, or raise target.steps.")
         data = read_dataset(path / "data/source.h5")
         reference = probe_source(simulator, max(int(REFERENCE_SHARE * len(data)), 500), stream(run.seed, "reference"))
@@ -83,19 +107,36 @@ def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, An
                 bar.total = max(bar.total, bar.n + updates)
                 bar.update(updates)
 
-            first, effort = read_dataset(path / "data/target.h5"), Effort(settings.effort, advance)
-            outcome = method.carry(Problem(source, view, first, run.correspondence, settings, run.seed, effort))
+            collected = [read_dataset(path / "data/target.h5")] if view.is_live else []
+            first, effort = concatenate([*collected, *run.logged]), Effort(settings.effort, advance)
+            earlier = None if view.is_live else _last_result(run)
+            outcome = method.carry(
+                Problem(source, view, first, run.correspondence, settings, run.seed, effort, earlier)
+            )
             bar.total = bar.n
     verdict = judge(
         outcome.evidence, Scale(trained["random_return"], trained["source_return"], trained["episode_steps"])
     )
     results = {"method": settings.method, "saw_target_reward": method.sees_target_reward}
     results |= asdict(verdict) | {"target_steps": view.spent}
+    for name, policy in outcome.rounds.items():
+        notes = {"discount": policy.notes["discount"], "round": name}
+        write_policy(
+            folder / "rounds" / re.sub(r"\W+", "-", name), Policy(policy.chain, policy.spaces, notes, policy.encoder)
+        )
     outcome.policy.notes |= results
     write_policy(folder / "translated", outcome.policy)
-    origin = f"target {run.target.settings.env}, the rounds of translate, seed {run.seed}"
-    write_dataset(folder / "data/rounds.h5", replace(concatenate(view.episodes), origin=origin))
+    if view.episodes:
+        origin = f"target {run.target.settings.env}, the rounds of translate, seed {run.seed}"
+        write_dataset(folder / "data/rounds.h5", replace(concatenate(view.episodes), origin=origin))
+    view.incidents.update(run.results("collect-data")["incidents"])
     return results | {
+        "logged_steps": sum(map(len, run.logged)),
+        "logs": [
+            " ".join([f"{len(data):,} steps are from {data.origin}.", *log.notes, *faults(log)])
+            for data, log in zip(run.logged, run.logs, strict=True)
+        ],
+        "learning": dict(view.incidents),
         "chosen": outcome.chosen,
         "findings": outcome.findings,
         "correspondence": correspondence_table(outcome.correspondence),
@@ -104,8 +145,33 @@ def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, An
 
 
 def describe(results: dict[str, Any]) -> str:
-    verdict = f"Verdict: {results['verdict']}, after {results['target_steps']:,} target steps. {results['reason']}"
-    return "\n  ".join([verdict, *results["findings"]])
+    steps = f"{results['target_steps']:,} target steps" + f" and {results['logged_steps']:,} logged" * bool(
+        results["logs"]
+    )
+    verdict = f"Verdict: {results['verdict']}, after {steps}. {results['reason']}"
+    return "\n  ".join(
+        [verdict, *results["findings"], *results["logs"], *filter(None, [incidents_text(results["learning"])])]
+    )
+
+
+def _log_hashes(run: Run) -> list[str]:
+    return [
+        hash_value(
+            [each.model_dump(exclude=set(each.files())), [hash_path(Path(name)) for name in each.files().values()]]
+        )
+        for each in run.task.log_layouts()
+    ]
+
+
+def _last_result(run: Run) -> Policy | None:
+    """Return the folder's translated policy, if it came of the same source and target and logs were added since."""
+    record, now = run.folder.record("translate"), inputs(run)
+    if not (record and record["settings"]["method"] == run.method and run.folder.is_intact(record)):
+        return None
+    is_same = all(record["inputs"].get(key) == now[key] for key in ("source", "target", "budget"))
+    # A log that was mended or taken out may have misled it.
+    is_added_to = set(record["inputs"]["logs"]) < set(now["logs"])
+    return run.policy("translated") if is_same and is_added_to else None
 
 
 def _source_models(run: Run, data: Transitions, reference: Transitions, share: float) -> SourceModels:

@@ -12,14 +12,14 @@ import numpy as np
 
 from ferry.base.errors import FerryError, explained
 from ferry.data.history import Moment
+from ferry.data.spaces import Spaces
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.loading import mujoco_data, mujoco_model, takes_render_mode
 from ferry.domains.rendering.film import RAYS, best_renderer, film
 from ferry.domains.rendering.poses import read_pose, resample
-from ferry.domains.rollout import Scores, Step, rollout, tally
-from ferry.learners.exploration import greedy
-from ferry.models.policy import Policy
+from ferry.domains.rollout import Behaviour, Scores, Step, rollout, tally
 from ferry.report.beliefs import Witness
+from ferry.report.conduct import Conduct
 
 COPIES = 25
 FRAME_RATE = 20
@@ -34,7 +34,8 @@ class Performance:
     """One policy's evaluation episodes in one domain."""
 
     recipe: Recipe
-    policy: Policy
+    behaviour: Callable[[], Behaviour]
+    spaces: Spaces
     seeds: list[int]
     scores: Scores
     distinct_starts: int
@@ -45,6 +46,10 @@ class Performance:
     """For each episode in a MuJoCo domain, the pose before each step."""
     witness: Witness | None
     """For a policy that reads a camera."""
+    conduct: dict[str, float]
+    is_paid: bool
+    """Whether every step had a reward."""
+    has_paid_something: bool
 
     @property
     def drawn_by_rays(self) -> bool:
@@ -63,7 +68,7 @@ class Performance:
     def frames(self, episode: int, camera: str | None) -> Iterator[np.ndarray]:
         """Yield one (height, width, 3) uint8 frame for each of `frame_steps`."""
         steps = self.frame_steps(episode)
-        if self.witness and (picture := self.policy.spaces.picture):
+        if self.witness and (picture := self.spaces.picture):
             return (picture.for_eyes(self.witness.frames[episode][step].load()) for step in self.whole_steps(episode))
         if self.model is None:
             return self._own_frames(episode, self.whole_steps(episode))
@@ -73,12 +78,14 @@ class Performance:
     def _own_frames(self, episode: int, steps: np.ndarray) -> Iterator[np.ndarray]:
         """Run the episode again from its seed, and let the environment draw it."""
         settings = self.recipe.settings
+        if self.recipe.machine:
+            raise FerryError("Filming would move the hardware again.")
         arguments: dict[str, Any] = {"render_mode": "rgb_array"} if takes_render_mode(settings) else {}
         with (
             explained(f"{settings.env} cannot render", "Give it an rgb_array render mode, and what that needs."),
             Domain(self.recipe, **arguments) as domain,
         ):
-            replay = rollout(domain, greedy(self.policy), [self.seeds[episode]])
+            replay = rollout(domain, self.behaviour(), [self.seeds[episode]])
             for step, _ in enumerate(islice(replay, steps[-1] + 1)):
                 if repeats := np.count_nonzero(steps == step):
                     frame = domain.instances[0].render()
@@ -88,16 +95,21 @@ class Performance:
 
 
 def perform(
-    recipe: Recipe, policy: Policy, seeds: list[int], advance: Callable[[int], object], witness: Witness | None = None
+    recipe: Recipe,
+    behaviour: Callable[[], Behaviour],
+    seeds: list[int],
+    advance: Callable[[int], object],
+    witness: Witness | None = None,
 ) -> Performance:
     """Run one episode for each seed. `advance` counts finished episodes."""
     poses: list[list[np.ndarray]] = [[] for _ in seeds]
     starts: dict[int, bytes] = {}
-    with Domain(recipe, min(COPIES, len(seeds))) as domain:
+    with Domain(recipe, 1 if recipe.machine else min(COPIES, len(seeds))) as domain:
+        conduct = Conduct(domain.spaces, len(seeds))
         envs = [instance.env for instance in domain.instances]
         model = mujoco_model(envs[0]) if mujoco_data(envs[0]) else None
         latest: list[np.ndarray] = []
-        act = partial(witness.act, domain) if witness else greedy(policy)
+        act = partial(witness.act, domain) if witness else behaviour()
 
         def behave(moment: Moment) -> np.ndarray:
             latest[:] = [read_pose(mujoco_data(envs[index])) for index in moment.copies] if model else []
@@ -113,6 +125,7 @@ def perform(
                         starts[episode] = first.observations.tobytes() + b"".join(
                             frame.packed() for frame in (() if first.frames is None else first.frames)
                         )
+                conduct.keep(step)
                 if witness:
                     witness.keep(step)
                 advance(int(step.transitions.ended.sum()))
@@ -120,4 +133,8 @@ def perform(
 
         scores = tally(watched(), len(seeds))
         period = domain.spaces.control_period or 1 / (getattr(envs[0], "metadata", {}).get("render_fps") or FRAME_RATE)
-    return Performance(recipe, policy, seeds, scores, len(set(starts.values())), period, model, poses, witness)
+    seen = len(set(starts.values())), period, model, poses, witness
+    is_paid = bool(np.isfinite(scores.returns).all())
+    return Performance(
+        recipe, behaviour, domain.spaces, seeds, scores, *seen, conduct.figures(), is_paid, conduct.was_paid
+    )

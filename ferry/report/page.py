@@ -7,7 +7,7 @@ import jinja2
 
 from ferry.base.files import write_text
 from ferry.report import plots
-from ferry.report.summary import number, return_text, success_text
+from ferry.report.summary import incidents_text, number, return_text, success_text
 
 
 def write_page(path: Path, report: dict[str, Any], description: str, source: dict[str, Any]) -> None:
@@ -16,7 +16,7 @@ def write_page(path: Path, report: dict[str, Any], description: str, source: dic
         (plots.episode_returns(report["returns"]), "Every evaluation episode."),
         (
             plots.transfer_curve(report["trials"], source["source_return"]),
-            "Each target episode of translate, scored by the source's reward model.",
+            "Each target episode that translate ran or read, scored by the source's reward model.",
         ),
     ]
     if report["state_errors"]:
@@ -27,6 +27,8 @@ def write_page(path: Path, report: dict[str, Any], description: str, source: dic
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ferry.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    templates.filters.update(number=number, return_text=return_text, success_text=success_text)
+    templates.filters.update(
+        number=number, return_text=return_text, success_text=success_text, incidents_text=incidents_text
+    )
     page = templates.get_template("page.html")
     write_text(path, page.render(report, description=description, curves=curves, source_steps=source["episode_steps"]))

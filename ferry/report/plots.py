@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-COLOURS = {"source": "#5b6470", "direct": "#d9822b", "translated": "#1f6fc5"}
+COLOURS = {"source": "#5b6470", "direct": "#d9822b", "translated": "#1f6fc5", "random": "#9a6fb0"}
 
 
 def learning_curve(curve: list[dict[str, Any]]) -> str:
@@ -29,7 +29,7 @@ def learning_curve(curve: list[dict[str, Any]]) -> str:
 def transfer_curve(trials: list[dict[str, Any]], source_return: float) -> str:
     axes = _axes("target steps used", "predicted return")
     axes.axhline(source_return, color=COLOURS["source"], linestyle="--", linewidth=1, label="source")
-    for label, marker in (("direct", "o"), ("exploring", "o"), ("choosing", "o"), ("predicting", "*")):
+    for label, marker in (("direct", "o"), ("exploring", "o"), ("choosing", "o"), ("predicting", "*"), ("logged", "s")):
         shown = [t for t in trials if label == ("direct" if t["candidate"] == "direct" else t["purpose"])]
         if shown:
             axes.plot(

@@ -47,11 +47,24 @@ def success_text(interval: dict[str, float] | None) -> str:
     return "not reported" if interval is None else "{mean:.0%} ({low:.0%} to {high:.0%})".format(**interval)
 
 
-def as_text(results: dict[str, Any]) -> str:
+def incidents_text(counts: dict[str, int]) -> str:
+    if not counts["episodes"]:
+        return ""
+    more = {
+        "reading_limit_hits": "{:,} ended at a reading's limit.",
+        "cut_short": "{:,} went clearly worse and were cut short.",
+        "action_range_hits": "The limits held {:,} step(s) to an action's range.",
+        "action_change_hits": "The limits slowed {:,} step(s).",
+    }
+    opening = f"Of {counts['episodes']:,} episodes of learning, {counts['falls']:,} ended in a fall."
+    return " ".join([opening, *(text.format(counts[key]) for key, text in more.items() if counts[key])])
+
+
+def as_text(results: dict[str, Any], unmeasured: dict[str, str]) -> str:
     lines = []
     for name, result in results.items():
         if result is None:
-            lines.append(f"  {name:12}cannot run: the target lacks readings or motors that the source policy needs")
+            lines.append(f"  {name:12}no result: {unmeasured[name]}")
             continue
         success = f"success {success_text(result['success'])}" if result["success"] else ""
         lines.append(f"  {name:12}return {return_text(result['return']):30}{success}".rstrip())

@@ -30,8 +30,12 @@ Imagine = Callable[[np.ndarray], Iterator[np.ndarray]]
 def write_videos(
     folder: Path, performances: dict[str, Performance], count: int, camera: str | None, imagine: Imagine | None = None
 ) -> tuple[list[dict[str, Any]], str | None]:
-    """Film episodes by the rank of the translated policy's return. Return the videos, and a note for the reader."""
-    order = np.argsort(performances["translated"].scores.returns, kind="stable").tolist()
+    """Film episodes by the rank of the translated policy's return, or else its length. Return them, and a note."""
+    if not (translated := performances.get("translated")):
+        return [], None
+    performances = {name: each for name, each in performances.items() if name in TITLES}
+    merits = translated.scores.returns if translated.is_paid else translated.scores.lengths
+    order = np.argsort(merits, kind="stable").tolist()
     ranks = {"worst": order[0], "median": order[len(order) // 2], "best": order[-1]}
     episodes = {name: ranks[name] for name in PICKS[count]}
     if not episodes:
@@ -43,7 +47,7 @@ def write_videos(
             for name, episode in episodes.items():
                 panels = [_panel(TITLES[key], each, episode, camera) for key, each in performances.items()]
                 if imagine:
-                    panels.append(_belief_panel(performances["translated"], episode, imagine))
+                    panels.append(_belief_panel(translated, episode, imagine))
                 write_video(folder / f"{name}.mp4", _side_by_side(panels, lengths[episode], bar), FRAME_RATE)
                 videos.append({"name": name, "episode": episode, "file": f"{folder.name}/{name}.mp4"})
     except FerryError as error:
@@ -61,7 +65,7 @@ def _side_by_side(panels: list[Iterator[np.ndarray]], length: int, bar: tqdm) ->
 
 def _panel(title: str, performance: Performance, episode: int, camera: str | None) -> Iterator[np.ndarray]:
     scores = performance.scores
-    facts = f"return {number(scores.returns[episode])}"
+    facts = f"return {number(scores.returns[episode])}" if performance.is_paid else "no reward"
     if scores.successes is not None:
         facts += ", success" if scores.successes[episode] else ", no success"
     ended = f"{facts}; ended after {scores.lengths[episode] * performance.period:.1f} s"

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ferry.data.limits import held, is_outside
 from ferry.data.replay import Rows
 from ferry.models.dynamics import Dynamics, RewardModel
 from ferry.models.links import Chain
+from ferry.transfer.fence import Fence
 
 HORIZON_SHARE = 0.5
 STEP_RANGE = (10, 50)
@@ -31,22 +33,31 @@ class World:
     rewards: tuple[Tensor, Tensor]
     poor_reward: Tensor
     """What an episode is taken to earn at each step once it has left them."""
+    fence: Fence | None
 
     @classmethod
-    def around(cls, dynamics: Dynamics, reward: RewardModel, rows: Rows, *more_states: Tensor) -> "World":
+    def around(
+        cls, dynamics: Dynamics, reward: RewardModel, rows: Rows, *more_states: Tensor, fence: Fence | None = None
+    ) -> "World":
         def widened(values: Tensor) -> tuple[Tensor, Tensor]:
             low, high = values.aminmax(dim=0)
             margin = MARGIN * (high - low) + 1e-3
             return low - margin, high + margin
 
         states = torch.cat([rows.observations, rows.next_observations, *more_states])
-        return cls(dynamics, reward, widened(states), widened(rows.rewards), rows.rewards.quantile(0.1))
+        return cls(dynamics, reward, widened(states), widened(rows.rewards), rows.rewards.quantile(0.1), fence)
 
-    def step(self, states: Tensor, actions: Tensor, noise: float) -> tuple[Rows, Tensor]:
-        """Return the step, and a (batch,) mask of the rows that had to be held."""
+    def step(self, states: Tensor, actions: Tensor, noise: float, last: Rows | None = None) -> tuple[Rows, Tensor]:
+        """Return the step that follows `last`, and a (batch,) mask of the rows that had to be held."""
+        if self.fence:
+            before = actions if last is None else torch.where(last.ended[:, None] > 0, actions, last.actions)
+            actions = held(actions, before, self.fence.actions)
         reached = self.dynamics.next_states(states, actions, noise)
         next_states = reached.clamp(*self.states)
         rewards, terminated = self.reward(states, actions, next_states)
+        if self.fence:
+            ranges = self.fence.states
+            terminated = torch.maximum(terminated, is_outside(reached[:, : ranges.shape[1]], ranges).any(dim=1))
         rows = Rows(states, actions, next_states, rewards.clamp(*self.rewards), terminated, terminated)
         return rows, (reached != next_states).any(dim=1)
 
@@ -59,12 +70,11 @@ def rollout_steps(discount: float) -> int:
 @torch.no_grad()
 def imagine(actor: Chain, world: World, starts: Tensor, steps: int) -> Rows:
     """Return `steps` steps from `starts`, (count, state_size), a step at a time. One that ends starts over."""
-    states, taken = starts, []
+    states, taken = starts, list[Rows]()
     for _ in range(steps):
         actions, _ = actor(states)
-        step, is_held = world.step(
-            states, (actions + ACTION_NOISE * torch.randn_like(actions)).clamp(-1, 1), STATE_NOISE
-        )
+        actions = (actions + ACTION_NOISE * torch.randn_like(actions)).clamp(-1, 1)
+        step, is_held = world.step(states, actions, STATE_NOISE, taken[-1] if taken else None)
         taken.append(step._replace(ended=torch.maximum(step.terminated, is_held)))
         states = torch.where(taken[-1].ended[:, None] > 0, starts, step.next_observations)
     return Rows.join(taken)
@@ -81,11 +91,14 @@ def imagined_return(actor: Chain, world: World, starts: Tensor, episode_steps: i
 def episode_returns(act: Callable[[Tensor], Tensor], world: World, starts: Tensor, steps: int, noise: float) -> Tensor:
     """Return (count,) returns over `steps` steps from `starts`, with state `noise`."""
     states, total, running = starts, starts.new_zeros(len(starts)), starts.new_ones(len(starts))
-    is_lost = running < 0
+    is_lost, step = running < 0, None
     for _ in range(steps):
-        step, is_held = world.step(states, act(states), noise)
+        step, is_held = world.step(states, act(states), noise, step)
         is_lost |= is_held & (step.terminated == 0)
         total += running * torch.where(is_lost, world.poor_reward, step.rewards)
+        if world.fence:
+            # An ending is then charged as a loss is, wherever that costs more than stopping.
+            is_lost |= (step.terminated > 0) & (world.poor_reward < 0)
         running *= 1 - step.terminated * ~is_lost
         states = step.next_observations
     return total

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ferry.data.transitions import concatenate
-from ferry.transfer.direct import direct_policy
+from ferry.transfer.offline import from_logs
 from ferry.transfer.outcome import Outcome, conclude
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading, find_reading
@@ -21,19 +21,19 @@ PREDICTING_SHARE = 0.19
 def transfer(problem: Problem) -> Outcome:
     """Spend the rest of the target's budget on a policy for it."""
     count = round_count(problem.settings, problem.target.remaining)
+    carry = partial(_carry, count) if problem.target.is_live else from_logs
     if not problem.correspondence.needs_sight:
-        return _carry(count, find_reading(problem), problem)
+        return carry(find_reading(problem), problem)
     encoder, reading = learn_to_see(problem)
-    earlier = concatenate([encoded(problem.first, encoder), reading.probe])
-    return through(encoder, problem, earlier, partial(_carry, count, reading))
+    earlier = concatenate([encoded(problem.first, encoder), reading.probe]) if problem.target.is_live else reading.probe
+    return through(encoder, problem, earlier, partial(carry, reading))
 
 
 def _carry(count: int, reading: Reading, problem: Problem) -> Outcome:
     view, settings = problem.target, problem.settings
     trials = Trials(problem, reading.translator)
     rounds = Rounds(problem, reading, trials)
-    as_it_is = direct_policy(problem.source.policy, problem.correspondence)
-    direct = Candidate("direct", as_it_is) if as_it_is else None
+    direct = Candidate("direct", problem.direct) if problem.direct else None
     if not reading.responds:
         # Nothing can be learned, so the rest of the budget is left unspent.
         only = direct or rounds.mapped("mapped")
@@ -52,5 +52,5 @@ def _carry(count: int, reading: Reading, problem: Problem) -> Outcome:
         else:
             finalists, rival = shortlist(learned, rounds.imagined_return), direct
         best = choose(rival, finalists, trials, view)
-    best = confirm(best, rival, trials, view)
+    best = confirm(best, rival, trials)
     return conclude(problem, trials, best, direct, rounds.reading)

@@ -22,6 +22,8 @@ class Outcome:
     trials: list[dict[str, Any]]
     correspondence: Correspondence
     findings: list[str]
+    rounds: dict[str, Policy]
+    """Every candidate, by name."""
 
 
 def conclude(problem: Problem, trials: Trials, best: Candidate, direct: Candidate | None, reading: Reading) -> Outcome:
@@ -50,4 +52,5 @@ def conclude(problem: Problem, trials: Trials, best: Candidate, direct: Candidat
         responds=reading.responds,
         doubts=reading.doubts,
     )
-    return Outcome(best.policy, best.name, evidence, trials.summary(), reading.correspondence, reading.findings)
+    rounds = {each.name: each.policy for each in trials.candidates}
+    return Outcome(best.policy, best.name, evidence, trials.summary(), reading.correspondence, reading.findings, rounds)

@@ -3,6 +3,7 @@
 A policy's own actions follow the state, so their effects cannot be told from the state's.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import stats
 
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.simulator import Simulator
-from ferry.domains.target_view import TargetView
+from ferry.domains.target_view import Behaviour, TargetView
 from ferry.learners.exploration import uniform
 
 EPISODE_STEPS = 40
@@ -20,18 +21,14 @@ CHANCE = 1e-5
 
 
 def probe_source(simulator: Simulator, steps: int, generator: np.random.Generator) -> Transitions:
-    episodes = []
-    while steps > 0:
-        episodes.append(simulator.episode(uniform(simulator.spaces, generator), EPISODE_STEPS))
-        steps -= len(episodes[-1])
-    return concatenate(episodes)
+    return simulator.episodes(uniform(simulator.spaces, generator), steps, EPISODE_STEPS)
 
 
-def probe_target(view: TargetView, steps: int, generator: np.random.Generator) -> Transitions:
+def probe_target(view: TargetView, steps: int, behaviour: Callable[[], Behaviour], longest: int | None) -> Transitions:
     """Spend `steps` of the budget, and at least two."""
     episodes, goal = [], view.spent + max(steps, 2)
     while (left := goal - view.spent) > 1:
-        episodes.append(view.episode(uniform(view.spaces, generator), min(left - 1, EPISODE_STEPS)).transitions)
+        episodes.append(view.episode(behaviour(), min(left - 1, longest or left)).transitions)
     return concatenate(episodes)
 
 
@@ -53,16 +50,17 @@ def as_applied(data: Transitions, delay: int) -> Transitions:
 def _chance_of_effect(data: Transitions, lag: int) -> float:
     """Return the p-value of an F-test that actions move some reading `lag` steps on."""
     actions = data.spaces.normalise(as_applied(data, lag).actions)
-    changes = (data.next_observations - data.observations).astype(float)
-    states = np.column_stack([data.observations - data.observations.mean(axis=0), np.ones(len(data))])
-    freedom = len(data) - states.shape[1] - actions.shape[1]
+    freedom = len(data) - data.observations.shape[1] - 1 - actions.shape[1]
     if freedom < 10:
         return 1.0
-    without, given = (
-        np.square(changes - inputs @ np.linalg.lstsq(inputs, changes)[0]).sum(axis=0)
-        for inputs in (states, np.hstack([states, actions]))
-    )
+    ratios = (unexplained(data, []) / unexplained(data, [actions]) - 1) * freedom / actions.shape[1]
+    return float(stats.f.sf(ratios.max(), actions.shape[1], freedom)) * len(ratios)
+
+
+def unexplained(data: Transitions, actions: list[np.ndarray]) -> np.ndarray:
+    """Return, for each reading, the summed squares of its changes that the readings and `actions` leave, linearly."""
+    changes = (data.next_observations - data.observations).astype(float)
+    inputs = np.column_stack([data.observations - data.observations.mean(axis=0), np.ones(len(data)), *actions])
+    errors = changes - inputs @ np.linalg.lstsq(inputs, changes)[0]
     # Rounding errors are no effect.
-    floor = 1e-9 * np.square(changes).sum(axis=0) + 1e-30
-    ratios = (without - given) / actions.shape[1] / ((given + floor) / freedom)
-    return float(stats.f.sf(ratios.max(), actions.shape[1], freedom)) * changes.shape[1]
+    return np.square(errors).sum(axis=0) + 1e-9 * np.square(changes).sum(axis=0) + 1e-30

@@ -12,12 +12,19 @@ from ferry.base.randomness import stream
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.simulator import Simulator
 from ferry.domains.target_view import TargetView
+from ferry.learners.exploration import uniform
 from ferry.models.critic import Critic
 from ferry.models.policy import Policy
 from ferry.transfer.correspondence import Correspondence
+from ferry.transfer.direct import direct_policy
 from ferry.transfer.effort import Effort
+from ferry.transfer.exploring import exploring
+from ferry.transfer.fence import Fence
+from ferry.transfer.lag import find_lag
+from ferry.transfer.probing import EPISODE_STEPS, find_delay, probe_target
 from ferry.transfer.settings import TranslateSettings
 from ferry.transfer.source_models import SourceModels, fit_critic
+from ferry.transfer.variation import FEWEST_STEPS, Variation, find_variation
 
 
 def _learn_anew(name: str, settings: dict[str, Any], module: nn.Module, learn: Callable[[], object]) -> None:
@@ -43,12 +50,33 @@ class Problem:
     source: Source
     target: TargetView
     first: Transitions
-    """The target transitions from collect-data."""
+    """The target transitions from collect-data, and the logs."""
     correspondence: Correspondence
     """As the task file, names and skeletons give it."""
     settings: TranslateSettings
     seed: int
     effort: Effort
+    earlier: Policy | None = None
+    """What came of fewer of the same logs."""
+
+    @property
+    def is_gentle(self) -> bool:
+        """Whether random actions are out of the question, as the target has limits or cannot be moved."""
+        return bool(self.target.spaces.limits) or not self.target.is_live
+
+    @cached_property
+    def fence(self) -> Fence | None:
+        return Fence.of(self.correspondence, self.source.models.device)
+
+    @cached_property
+    def direct(self) -> Policy | None:
+        return direct_policy(self.source.policy, self.correspondence)
+
+    @cached_property
+    def variation(self) -> Variation:
+        """Of the logs."""
+        drivers = [each for each in (self.direct, self.earlier) if each and each.spaces == self.first.spaces]
+        return find_variation(self.first, [each for each in drivers if not each.encoder])
 
     @cached_property
     def generator(self) -> np.random.Generator:
@@ -58,6 +86,24 @@ class Problem:
     def critic(self) -> Critic:
         """The source policy's; one is learned if it came without."""
         return self.source.critic or fit_critic(self.source.policy, self.source.models.rows, self.effort)
+
+    def probe(self, steps: int) -> Transitions:
+        """Spend `steps` on varied actions: random ones if they may be sent. With no budget, return the logs."""
+        view = self.target
+        if not view.is_live:
+            return self.first
+        if self.is_gentle:
+            return probe_target(view, steps, lambda: exploring(self.direct, view, self.settings, self.generator), None)
+        return probe_target(view, steps, lambda: uniform(view.spaces, self.generator), EPISODE_STEPS)
+
+    def delay(self, probe: Transitions) -> int | None:
+        """Return how many steps later than the source the target answers an action, or None if it never does."""
+        if not self.is_gentle:
+            return find_delay(probe, self.source.reference)
+        lag = find_lag(probe, self.source.reference, self.correspondence)
+        if self.target.is_live or (not probe.spaces.picture and self.variation.is_enough.any()):
+            return lag.steps if lag.is_sure or len(probe) < FEWEST_STEPS else None
+        return 0
 
     def target_data(self) -> Transitions:
         """Return every target transition so far."""

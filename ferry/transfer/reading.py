@@ -5,13 +5,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from torch import nn
 
+from ferry.base.randomness import stream
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
+from ferry.learners.exploration import smoothly_noisy
 from ferry.models.links import StateTranslator
 from ferry.transfer.calibration import EXACT_BELOW, PHYSICS_MISFIT, Fitted, calibrate, weigh
 from ferry.transfer.correspondence import DATA, POSITION, Correspondence, main_matches
 from ferry.transfer.estimation import Shape, Simulated, find_noise, fit_estimator, simulated_readings
-from ferry.transfer.probing import as_applied, find_delay, probe_target
+from ferry.transfer.exploring import with_noise
+from ferry.transfer.probing import as_applied
 from ferry.transfer.problem import Problem
 from ferry.transfer.retargeting import differing_arms, retarget
 from ferry.transfer.signatures import Signature, agreement, in_source_units, match_by_data, starts_differ
@@ -51,8 +54,9 @@ class Reading:
 def find_reading(problem: Problem) -> Reading:
     """Keep to the names unless the target's motion shows that they mislead; then match by data, or else unmix."""
     source, known, view = problem.source, problem.correspondence, problem.target
-    probe = probe_target(view, min(PROBE_STEPS, int(PROBE_SHARE * view.remaining)), problem.generator)
-    delay = find_delay(probe, source.reference)
+    probe = problem.probe(min(PROBE_STEPS, int(PROBE_SHARE * view.remaining)))
+    varied = problem.target_data() if problem.is_gentle else probe
+    delay = problem.delay(varied)
     if delay is None or "state-cycle" in problem.settings.without:
         translator = linear_translator(with_extra_columns(known, probe), view.spaces).to(source.models.device)
         return Reading(translator, known, probe, responds=delay is not None)
@@ -60,7 +64,9 @@ def find_reading(problem: Problem) -> Reading:
         translator = retarget(known, arms, probe, source.data, source.models, problem.effort)
         finding = "The arms differ in shape, so G gives the source's pose that puts its tip where the target's is."
         return Reading(translator, known, probe, [finding])
-    search = _Search(problem, probe, delay)
+    search = _Search(problem, varied, delay)
+    if problem.is_gentle:
+        return replace(search.finish(search.trust()), probe=probe)
     fitted = search.confirm()
     if fitted is None or search.is_suspect(fitted):
         search.look_longer()
@@ -70,11 +76,20 @@ def find_reading(problem: Problem) -> Reading:
     return search.finish(fitted)
 
 
+def _driven_alike(problem: Problem, steps: int) -> Transitions:
+    """Return source steps under the noise that the target had, about its policy if the target could run that."""
+    source = problem.source
+    policy, noise = with_noise(source.policy if problem.direct else None, source.policy.spaces, problem.settings, 1)
+    acting = smoothly_noisy(policy, noise, stream(problem.seed, "driving alike"))
+    return source.simulator.episodes(acting, min(steps, LONGER_PROBE_STEPS), PROBE_STEPS // 2)
+
+
 class _Search:
     def __init__(self, problem: Problem, probe: Transitions, delay: int) -> None:
         self._problem, self._known, self._delay = problem, problem.correspondence, delay
         self._cycle = Cycle(problem.source.models, problem.effort)
-        self._ours = Signature.of(problem.source.reference)
+        self._reference = _driven_alike(problem, len(probe)) if problem.is_gentle else problem.source.reference
+        self._ours = Signature.of(self._reference)
         self._use(probe)
 
     def _use(self, probe: Transitions) -> None:
@@ -86,9 +101,13 @@ class _Search:
         return agreement(self._ours, self._theirs, found)
 
     def look_longer(self) -> None:
-        view = self._problem.target
-        steps = min(LONGER_PROBE_STEPS, int(PROBE_SHARE * view.remaining))
-        self._use(concatenate([self._probe, probe_target(view, steps, self._problem.generator)]))
+        steps = min(LONGER_PROBE_STEPS, int(PROBE_SHARE * self._problem.target.remaining))
+        self._use(concatenate([self._probe, self._problem.probe(steps)]))
+
+    def trust(self) -> Fitted:
+        """Return the known correspondence, if there is one. A policy's steps are no test of it."""
+        known = self._known
+        return Fitted(known, None, np.inf) if known.readings and known.actions else self.match()
 
     def confirm(self) -> Fitted | None:
         """Return the known correspondence, unless another explains the probe clearly better."""
@@ -129,7 +148,7 @@ class _Search:
         if self._match is None:
             found = in_source_units(match_by_data(self._ours, self._theirs, self._known), self._ours, self._theirs)
             # F needs a whole and clean state, so there is no cycle without one.
-            is_poor = found.missing_readings or find_noise(found, self._applied, self._problem.source.reference).any()
+            is_poor = found.missing_readings or find_noise(found, self._applied, self._reference).any()
             self._match = Fitted(found, None, np.inf) if is_poor else calibrate(found, self._rows, self._cycle)
         return self._match
 
@@ -152,7 +171,7 @@ class _Search:
 
     def finish(self, fitted: Fitted) -> Reading:
         found, source, spaces = fitted.correspondence, self._problem.source, self._probe.spaces
-        noise = find_noise(found, self._applied, source.reference)
+        noise = find_noise(found, self._applied, self._reference)
         names = [found.source.spaces.observation_names[column] for column in found.missing_readings]
         findings = [
             text

@@ -7,6 +7,7 @@ from ferry.models.fitting import fit
 from ferry.models.links import Chain, StateTranslator
 from ferry.models.policy import Policy
 from ferry.transfer import value_learning
+from ferry.transfer.calming import Calming
 from ferry.transfer.effort import Effort
 from ferry.transfer.matching import Translators
 from ferry.transfer.merging import merge, trainable
@@ -27,8 +28,16 @@ class Refinement:
     The actor also reads the target's extra columns, and drives each of its motors apart.
     """
 
-    def __init__(self, problem: Problem, reader: StateTranslator, start: Translators, rows: Rows) -> None:
-        self._problem, self._reader, self._model_steps = problem, reader, FIRST_MODEL_STEPS
+    def __init__(
+        self,
+        problem: Problem,
+        reader: StateTranslator,
+        start: Translators,
+        rows: Rows,
+        model_steps: int = FIRST_MODEL_STEPS,
+    ) -> None:
+        self._problem, self._reader, self._model_steps = problem, reader, model_steps
+        self._calming = Calming(problem)
         source, to_source = problem.source, start.to_source.linear
         self._discount = source.policy.notes["discount"]
         # The source's states have no extra columns, and borrow them from the target's.
@@ -46,7 +55,7 @@ class Refinement:
         problem, actor = self._problem, policy.chain.actor if policy else self._first
         self._learning: Search | ValueLearning
         if 1 / (1 - self._discount) > LONGEST_CRITIC_HORIZON:
-            self._learning = Search(actor, self.dynamics, problem.source.models.reward, problem.effort)
+            self._learning = Search(actor, self.dynamics, problem.source.models.reward, problem.effort, problem.fence)
         else:
             critic = problem.critic.adapted(rows.observations, self._to_source)
             self._learning = ValueLearning(problem, actor, critic, self.dynamics, self._source_states)
@@ -56,7 +65,9 @@ class Refinement:
         effort, model = self._problem.effort, self.dynamics
         fit(model.parameters(), model.loss, rows, effort.of(self._model_steps), MODEL_RATE, effort.advance)
         self._model_steps = MODEL_STEPS
-        chain = Chain([self._reader, self._learning.improve(rows, pace)])
+        actor = self._learning.improve(rows, pace)
+        self._calming.calm(actor, rows)
+        chain = Chain([self._reader, actor])
         return Policy(chain, self._problem.target.spaces, {"discount": self._discount})
 
 

@@ -13,6 +13,7 @@ from ferry.models.links import Chain
 from ferry.models.policy import Policy
 from ferry.transfer.direct import corresponding_actions, direct_policy, translated_policy
 from ferry.transfer.merging import distil
+from ferry.transfer.offline import Judge
 from ferry.transfer.outcome import Outcome, conclude
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading
@@ -50,9 +51,11 @@ def run_rival(name: str, rival: Rival, problem: Problem) -> Outcome:
         )
         reader = reader or linear_translator(known.reading_map(), view.spaces).to(problem.source.models.device)
         trials, candidate = Trials(problem, reader, tests), Candidate(name, policy)
+        reading = Reading(reader, known, problem.first, [finding] if finding else [], doubts)
+        if not view.is_live:
+            return Judge(problem, reading).conclude(candidate, [])
         with view.keeping(view.remaining - reserve):
             trials.predict(candidate)
-        reading = Reading(reader, known, problem.first, [finding] if finding else [], doubts)
         return conclude(problem, trials, candidate, None, reading)
 
     if encoder := policy.encoder:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 from torch import Tensor
@@ -15,7 +16,6 @@ from ferry.transfer.effort import Effort
 from ferry.transfer.imagination import World, imagined_return
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading
-from ferry.transfer.selection import standing
 from ferry.transfer.settings import TranslateSettings
 from ferry.transfer.state_cycle import Cycle
 from ferry.transfer.trials import Candidate, Trials
@@ -28,6 +28,7 @@ MATCHING_ROUNDS = 2
 USEFUL_SHARE = 0.3
 FINAL_PACE = 0.3
 IMAGINED_EPISODES = 24
+STANDING = attrgetter("standing")
 
 
 def planned_updates(settings: TranslateSettings, remaining: int) -> int:
@@ -65,7 +66,8 @@ class Rounds:
             learned.append(candidate)
             if not (left := left - 1):
                 break
-        return [candidate for candidate in learned if candidate.trials]
+        tried = [candidate for candidate in learned if candidate.trials]
+        return [candidate for candidate in tried if not candidate.was_cut_short] or tried
 
     def mapped(self, name: str, translators: matching.Translators | None = None) -> Candidate:
         """Return the source policy between the present G and H, which by default only follows the correspondence."""
@@ -79,7 +81,7 @@ class Rounds:
     def imagined_return(self, candidate: Candidate) -> float:
         """Return its mean return in the latest model of the target, or its standing if that cannot run it."""
         if not self._refinement or candidate.policy.chain.state_translator is not self.reading.translator:
-            return standing(candidate)
+            return candidate.standing
         world, starts = self._last_world
         return imagined_return(candidate.policy.chain.rest(), world, starts, self._problem.target.episode_steps)
 
@@ -87,7 +89,9 @@ class Rounds:
     def _last_world(self) -> tuple[World, Tensor]:
         """The models as the last round left them, and states to start from."""
         assert self._refinement
-        world = World.around(self._refinement.dynamics, self._models.reward, self._trials.rows())
+        world = World.around(
+            self._refinement.dynamics, self._models.reward, self._trials.rows(), fence=self._problem.fence
+        )
         return world, self._trials.first_states(IMAGINED_EPISODES)
 
     def _propose(self, readings: int, matchings: int, refinings: int) -> Iterator[Candidate]:
@@ -106,22 +110,27 @@ class Rounds:
             yield from self._refine(refinings)
 
     def _refine(self, count: int) -> Iterator[Candidate]:
-        """Yield a candidate a round. After two rounds that collapse, go back to the best, at a slower pace."""
-        leader, probe = max(self._starts, key=standing), self._trials.rows(self.reading.probe)
+        """Yield a candidate a round. After rounds that collapse, go back to the best, at a slower pace."""
+        leader, is_gentle = max(self._starts, key=STANDING), self._problem.is_gentle
+        # A simulation can afford a second collapse, and often recovers by itself.
+        patience, slowing = (1, 0.8) if is_gentle else (2, 0.5)
+        probe = self._models.reference if is_gentle else self._trials.rows(self.reading.probe)
         rows = self._useful_rows(leader, probe)
         self._refinement = refinement.Refinement(self._problem, self.reading.translator, self._starts[leader], rows())
         lengths = self._problem.target.episode_steps, probe.size / float(probe.ended.sum())
         random = min(float(probe.rewards.mean()) * length for length in lengths)
         best, collapses, caution = leader, 0, 1.0
         for number, pace in enumerate(np.linspace(1, FINAL_PACE, count)):
-            if collapses == 2:
+            if collapses == patience:
                 self._refinement.start_from(None if best is leader else best.policy, rows())
-                collapses, caution = 0, caution / 2
+                collapses, caution = 0, caution * slowing
             candidate = Candidate(f"refined {number + 1}", self._refinement.improve(rows(), caution * float(pace)))
             yield candidate
             if candidate.trials:
-                has_collapsed = standing(candidate) < random + USEFUL_SHARE * (standing(best) - random)
-                best, collapses = max(best, candidate, key=standing), (collapses + 1) * has_collapsed
+                bar = random + USEFUL_SHARE * (best.standing - random)
+                has_collapsed = candidate.was_cut_short or candidate.standing < bar
+                best = best if has_collapsed else max(best, candidate, key=STANDING)
+                collapses = (collapses + 1) * has_collapsed
 
     def _useful_rows(self, leader: Candidate, probe: Rows) -> Callable[[], Rows]:
         """Return a getter of all target rows, but those of policies that did little better than random actions.

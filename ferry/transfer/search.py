@@ -12,6 +12,7 @@ from ferry.data.replay import Rows
 from ferry.models.dynamics import Dynamics, RewardModel
 from ferry.models.links import Actor
 from ferry.transfer.effort import Effort
+from ferry.transfer.fence import Fence
 from ferry.transfer.imagination import World, episode_returns
 
 GENERATIONS = 12
@@ -31,9 +32,11 @@ class Search:
     dynamics: Dynamics
     reward: RewardModel
     effort: Effort
+    fence: Fence | None = None
 
     def improve(self, rows: Rows, pace: float) -> Actor:
-        self.actor = _search(self.actor, World.around(self.dynamics, self.reward, rows), rows, pace, self.effort)
+        world = World.around(self.dynamics, self.reward, rows, fence=self.fence)
+        self.actor = _search(self.actor, world, rows, pace, self.effort)
         return self.actor
 
 

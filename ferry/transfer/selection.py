@@ -10,14 +10,9 @@ FINALISTS = 3
 HEATS = 6
 
 
-def standing(candidate: Candidate) -> float:
-    """Return the mean translated return of all its episodes. One that also survives noise ranks higher."""
-    return fmean(trial.translated_return for trial in candidate.trials)
-
-
 def clean_return(candidate: Candidate) -> float:
     """Return the mean translated return of its episodes without noise, as it will be deployed."""
-    return fmean(candidate.returns(CHOOSING, PREDICTING) or [standing(candidate)])
+    return fmean(candidate.returns(CHOOSING, PREDICTING) or [candidate.standing])
 
 
 def shortlist(learned: list[Candidate], imagined: Callable[[Candidate], float]) -> list[Candidate]:
@@ -26,7 +21,7 @@ def shortlist(learned: list[Candidate], imagined: Callable[[Candidate], float]) 
     A round is too short to show a late fall, and a model may be wrong, so neither is trusted alone. Rounds are also too
     noisy to show a steady gain, so the last is always tried.
     """
-    cautious = sorted(learned, key=lambda candidate: min(standing(candidate), imagined(candidate)), reverse=True)
+    cautious = sorted(learned, key=lambda candidate: min(candidate.standing, imagined(candidate)), reverse=True)
     return list(dict.fromkeys([*learned[-1:], *cautious]))[:FINALISTS]
 
 
@@ -39,18 +34,18 @@ def choose(direct: Candidate | None, finalists: list[Candidate], trials: Trials,
     for candidate in finalists:
         trials.test(candidate, heat)
     field = [candidate for candidate in (direct, *finalists) if candidate and candidate.returns(CHOOSING)]
-    while view.remaining >= trials.tests.cost:
+    while trials.tests.fit():
         trials.test(max(field, key=clean_return), heat)
     return max(field, key=clean_return)
 
 
-def confirm(winner: Candidate, direct: Candidate | None, trials: Trials, view: TargetView) -> Candidate:
+def confirm(winner: Candidate, direct: Candidate | None, trials: Trials) -> Candidate:
     """Spend the last of the budget on predicting the winner's return. Return `direct` instead if it ends up ahead.
 
     Direct may lead on one lucky episode, so it runs again whenever it does.
     """
     field = [winner, *filter(None, [direct])]
-    while view.remaining >= trials.tests.cost:
+    while trials.tests.fit():
         leader = max(field, key=clean_return)
         trials.test(leader, 1, PREDICTING if leader is winner else CHOOSING)
     trials.predict(winner)

@@ -25,7 +25,11 @@ class TranslateSettings(Settings):
     rounds: int | None = Field(default=None, ge=1, le=1000)
     """Rounds of learning and then acting in the target. By default, they follow the budget."""
     noise: float = Field(default=0.15, gt=0, le=1)
-    """Exploration noise in the rounds, as a share of half the action range."""
+    """Exploration noise in the target, as a share of half the action range."""
+    noise_smoothing: float | None = Field(default=None, ge=0, le=1000)
+    """Steps. By default, noise is smooth wherever a machine may be at stake."""
+    action_rate: float = Field(default=1.5, gt=0)
+    """How many times faster than the source policy's a refined policy's actions may change."""
     effort: float = Field(default=1.0, gt=0, le=100)
     """Multiplies the number of gradient steps."""
     without: list[Part] = Field(default_factory=list)

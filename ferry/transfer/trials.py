@@ -1,6 +1,7 @@
 """Running candidate policies in the target, and judging them by translated reward."""
 
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -8,16 +9,19 @@ from torch import Tensor
 
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions
-from ferry.domains.target_view import TargetView
+from ferry.domains.target_view import TargetView, hit_a_limit
 from ferry.learners.exploration import noisy
 from ferry.models.links import StateTranslator
 from ferry.models.policy import Policy
+from ferry.transfer.exploring import exploring
 from ferry.transfer.problem import Problem
 from ferry.transfer.state_cycle import translated_rows
+from ferry.transfer.watch import Watch, window_steps
 
 FEWEST_TESTS = 5
 SHORTEST_SHARE = 0.2
-EXPLORING, CHOOSING, PREDICTING = "exploring", "choosing", "predicting"
+NEARLY_WHOLE = 0.9
+EXPLORING, CHOOSING, PREDICTING, LOGGED = "exploring", "choosing", "predicting", "logged"
 
 
 @dataclass
@@ -30,6 +34,8 @@ class Trial:
     target_steps: int
     translated_return: float = 0.0
     """Scaled up to a whole episode's length if it was cut."""
+    given_up: bool = False
+    rewards: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass(eq=False)
@@ -37,6 +43,15 @@ class Candidate:
     name: str
     policy: Policy
     trials: list[Trial] = field(default_factory=list)
+
+    @property
+    def was_cut_short(self) -> bool:
+        return any(trial.given_up for trial in self.trials)
+
+    @property
+    def standing(self) -> float:
+        """The mean translated return of all its episodes. One that also survives noise ranks higher."""
+        return fmean(trial.translated_return for trial in self.trials)
 
     def returns(self, *purposes: str) -> list[float]:
         return [trial.translated_return for trial in self.trials if trial.purpose in purposes]
@@ -46,12 +61,16 @@ class Tests:
     """Episodes without noise. A budget that is small when this is made cuts even these short."""
 
     def __init__(self, view: TargetView) -> None:
-        self._view, self.longest = view, max(view.remaining // FEWEST_TESTS - 1, 1)
+        self._view, self.longest = view, max(view.remaining // FEWEST_TESTS - view.overhead, 1)
 
     @property
     def cost(self) -> int:
-        """What one takes from the budget, with its reset."""
-        return min(self._view.episode_steps, self.longest) + 1
+        """What one takes from the budget, with its reset and any stop action."""
+        return min(self._view.episode_steps, self.longest) + self._view.overhead
+
+    def fit(self) -> bool:
+        """Whether the budget allows another."""
+        return self._view.remaining + self._view.overhead - 1 >= self.cost
 
     def within(self, share: float) -> int:
         """Return the cost of as many as fit in `share` of the remaining budget, and of at least one."""
@@ -64,6 +83,7 @@ class Trials:
     def __init__(self, problem: Problem, reader: StateTranslator, tests: Tests | None = None) -> None:
         self._problem, self._view, self._reader = problem, problem.target, reader
         self.tests = tests or Tests(problem.target)
+        self._random_reward = float(problem.source.models.reference.rewards.mean())
         self._log: list[tuple[Candidate, Trial]] = []
 
     @property
@@ -98,8 +118,8 @@ class Trials:
     def explore(self, candidate: Candidate, steps: int) -> None:
         """Run noisy episodes for at most `steps` steps. A longer one is cut, so that learning need not wait."""
         left = steps
-        while left > max(steps * SHORTEST_SHARE, 1):
-            left -= self._run(candidate, EXPLORING, left - 1) + 1
+        while left > max(steps * SHORTEST_SHARE, 1) and self._view.remaining > 1 and not candidate.was_cut_short:
+            left -= self._run(candidate, EXPLORING, left - 1) + self._view.overhead
             # A short episode's opening says little about its return, so only whole ones are started.
             if left <= self._view.episode_steps < steps:
                 return
@@ -107,7 +127,7 @@ class Trials:
     def test(self, candidate: Candidate, steps: float, purpose: str = CHOOSING) -> None:
         """Run whole episodes without noise: about `steps` steps of them, and at least one if the budget allows."""
         goal = self._view.spent + steps
-        while self._view.remaining >= self.tests.cost:
+        while self.tests.fit():
             length = self._run(candidate, purpose, self.tests.longest)
             if self._view.spent + length / 2 >= goal:
                 return
@@ -118,14 +138,44 @@ class Trials:
         if not candidate.returns(PREDICTING) and self._view.remaining > 1:
             self._run(candidate, PREDICTING, self._view.remaining - 1)
 
+    def adopt(self, candidate: Candidate, episode: Transitions, purpose: str) -> None:
+        """Count an episode from the logs as the candidate's."""
+        whole = bool(episode.terminated[-1]) or len(episode) >= NEARLY_WHOLE * self._view.episode_steps
+        steps = len(episode) + (self._log[-1][1].target_steps if self._log else 0)
+        self._keep(candidate, Trial(purpose, episode, whole, steps))
+
     def _run(self, candidate: Candidate, purpose: str, limit: int) -> int:
-        noise = np.array([self._problem.settings.noise * (purpose == EXPLORING)])
-        data, whole = self._view.episode(noisy(candidate.policy, noise, self._problem.generator), limit)
-        candidate.trials.append(trial := Trial(purpose, data, whole, self._view.spent))
-        self._log.append((candidate, trial))
-        self._score(trial)
+        problem, view = self._problem, self._view
+        if purpose == EXPLORING:
+            behaviour = exploring(candidate.policy, view, problem.settings, problem.generator)
+        else:
+            behaviour = noisy(candidate.policy, np.zeros(1), problem.generator)
+        others = [each for each in self.candidates if each is not candidate]
+        if purpose == EXPLORING and view.spaces.limits and others:
+            best = max(others, key=lambda each: each.standing)
+            reward, window = problem.source.models.reward, window_steps(view.episode_steps)
+            paces = [trial.rewards for trial in best.trials]
+            watch = Watch(behaviour, self._reader, reward, paces, self._random_reward, window)
+            data, whole = view.episode(watch, limit, watch.is_clearly_worse)
+            given_up = not whole and watch.is_clearly_worse()
+        else:
+            (data, whole), given_up = view.episode(behaviour, limit), False
+        self._keep(candidate, Trial(purpose, data, whole, view.spent, given_up=given_up))
         return len(data)
 
+    def _keep(self, candidate: Candidate, trial: Trial) -> None:
+        candidate.trials.append(trial)
+        self._log.append((candidate, trial))
+        self._score(trial)
+
     def _score(self, trial: Trial) -> None:
-        stretch = 1 if trial.whole else max(self._view.episode_steps / len(trial.data), 1)
-        trial.translated_return = stretch * float(self.rows(trial.data).rewards.double().sum())
+        rewards, steps = self.rows(trial.data).rewards.double(), self._view.episode_steps
+        trial.rewards, total, left = rewards.cpu().numpy(), float(rewards.sum()), max(steps - len(trial.data), 0)
+        if trial.given_up:
+            total += left * trial.rewards[-window_steps(steps) :].mean()
+        elif hit_a_limit(trial.data):
+            # Where steps cost reward, running into a limit must not pay.
+            total += left * min(self._random_reward, 0)
+        elif not trial.whole:
+            total *= max(steps / len(trial.data), 1)
+        trial.translated_return = float(total)

@@ -46,13 +46,18 @@ class ValueLearning:
         self._return_steps = max(self._rollout_steps // RETURNS_PER_ROLLOUT, FEWEST_RETURN_STEPS)
         self._learner = ActorCritic(copy.deepcopy(self._last), critic, LearnerSettings())
         self._fall_cost = FALL_COST_SHARE * return_lost_by_ending(self._models.rows)
+        if (limits := problem.target.spaces.limits) and limits.readings:
+            # Where steps cost reward, running into a limit must not pay.
+            self._fall_cost += max(-float(self._models.reference.rewards.mean()), 0) / (1 - self._discount)
         self._stiffness: float | None = None
 
     def improve(self, rows: Rows, pace: float) -> Actor:
         effort, learner = self._effort, self._learner
         learner.set_learning_rates(pace * ACTOR_RATE, pace * CRITIC_RATE)
         real = Replay.holding(self._with_fall_cost(rows))
-        self._world = World.around(self._dynamics, self._models.reward, rows, self._source_states)
+        self._world = World.around(
+            self._dynamics, self._models.reward, rows, self._source_states, fence=self._problem.fence
+        )
         # On such narrow data, a critic that bootstraps from its own guesses elsewhere runs away within a few rounds.
         low, high = (reward / (1 - self._discount) for reward in self._world.rewards)
         learner.bounds = low.clamp(max=0) - self._fall_cost, high.clamp(min=0)

@@ -26,6 +26,7 @@ class Scale:
 class Evidence:
     predicted_return: float
     episodes: int
+    """0 if the policy has never run in the target, and the prediction comes from a model."""
     held_out: bool
     """Whether the episodes behind the prediction took no part in choosing the policy."""
     whole_episodes: bool
@@ -59,14 +60,15 @@ def judge(evidence: Evidence, scale: Scale) -> Verdict:
         return Verdict("failed", reason, predicted, None, evidence)
     if not evidence.responds:
         reason = (
-            f"Random actions moved none of the target's readings within {LONGEST_DELAY} steps. "
+            f"Varied actions moved none of the target's readings within {LONGEST_DELAY} steps. "
             "Check that its motors are on and that its sensors are connected."
         )
         return Verdict("failed", reason, scale.random_return, 0.0, evidence)
     score = (predicted * scale.episode_steps / evidence.episode_steps - scale.random_return) / span
     level = (score >= PARTIAL_FROM) + (score >= TRANSFERRED_FROM)
+    basis = f"{evidence.episodes} episode(s)" if evidence.episodes else "a model of the target's logs"
     reasons = [
-        f"The predicted return is {predicted:,.1f}, from {evidence.episodes} episode(s): {score:.2f} on a scale from "
+        f"The predicted return is {predicted:,.1f}, from {basis}: {score:.2f} on a scale from "
         "a random policy (0) to the source policy in the source (1)."
     ]
     doubts = list(evidence.doubts)
@@ -83,9 +85,12 @@ def judge(evidence: Evidence, scale: Scale) -> Verdict:
     elif doubts:
         level = max(level - 1, 0)
         reasons += [*doubts, "The prediction is therefore in doubt, and counts for one level less."]
-    if not evidence.whole_episodes:
+    if not evidence.episodes:
         level = min(level, 1)
-        reasons.append("The budget allowed only parts of episodes, which can show partial at most.")
-    if not evidence.held_out:
+        reasons.append("This policy has never run in the target, so it is partial at most.")
+    elif not evidence.whole_episodes:
+        level = min(level, 1)
+        reasons.append("It ran only parts of episodes, which can show partial at most.")
+    if evidence.episodes and not evidence.held_out:
         reasons.append("These episodes also chose the policy, so the prediction may be too high.")
     return Verdict(VERDICTS[level], " ".join(reasons), predicted, score, evidence)

@@ -10,7 +10,7 @@ PUSH, REACH = "ferry/SawyerPush-v0", "ferry/SawyerReach-v0"
 
 @pytest.mark.parametrize(("name", "flange"), [("Sawyer", [1.015, 0.1603, 0.317]), ("Panda", [0.088, 0, 0.926])])
 def test_the_stretched_arm_reaches_its_published_flange_position(name, flange):
-    arm = recipe(f"ferry/{name}Reach-v0").make().unwrapped
+    arm = recipe(f"ferry/{name}Reach-v0").build()[0].unwrapped
     arm.data.qpos[:] = 0
     mujoco.mj_kinematics(arm.model, arm.data)
     assert arm.model.njnt == 7
@@ -20,13 +20,13 @@ def test_the_stretched_arm_reaches_its_published_flange_position(name, flange):
 @pytest.mark.filterwarnings("ignore:.*infinity")
 @pytest.mark.parametrize("name", [f"ferry/{arm}{task}-v0" for arm in ARMS for task in ("Push", "Reach", "JointReach")])
 def test_gymnasium_accepts_it(name):
-    env = recipe(name).make().unwrapped
+    env = recipe(name).build()[0].unwrapped
     check_env(env, skip_render_check=True)
     assert env.dt == pytest.approx(0.15)
 
 
 def test_starts_are_spread_and_never_solved():
-    env = recipe(PUSH).make()
+    env = recipe(PUSH).build()[0]
     starts = np.array([env.reset(seed=seed)[0] for seed in range(500)])
     puck, to_goal = starts[:, 4:6], starts[:, 10:12]
     assert np.ptp(puck, axis=0).min() > 0.098
@@ -35,7 +35,7 @@ def test_starts_are_spread_and_never_solved():
 
 
 def push_straight(shift=None):
-    env = recipe(PUSH, shift).make()
+    env = recipe(PUSH, shift).build()[0]
     observation, _ = env.reset(seed=0)
     puck_path = []
     for _ in range(6):
@@ -51,7 +51,7 @@ def test_contact_moves_the_puck_and_a_heavy_one_less():
 
 
 def test_success_does_not_end_an_episode():
-    env = recipe(PUSH).make()
+    env = recipe(PUSH).build()[0]
     env.reset(seed=0)
     env.unwrapped.data.mocap_pos[0, :2] = env.unwrapped.data.joint("puck").qpos[:2] + np.array([0.059, 0])
     steps = [env.step(np.zeros(2)) for _ in range(70)]
@@ -61,7 +61,7 @@ def test_success_does_not_end_an_episode():
 
 @pytest.mark.parametrize("arm", ARMS)
 def test_every_reach_goal_can_be_reached(arm):
-    env = recipe(f"ferry/{arm}Reach-v0").make()
+    env = recipe(f"ferry/{arm}Reach-v0").build()[0]
     for seed in range(20):
         observation, _ = env.reset(seed=seed)
         for _ in range(12):
@@ -71,7 +71,7 @@ def test_every_reach_goal_can_be_reached(arm):
 
 @pytest.mark.parametrize("arm", ARMS)
 def test_joints_turn_at_the_commanded_speed_and_the_hand_is_not_read(arm):
-    env = recipe(f"ferry/{arm}JointReach-v0").make()
+    env = recipe(f"ferry/{arm}JointReach-v0").build()[0]
     env.reset(seed=0)
     action = np.array([1, -0.5, 0.3, 0, -1, 0.2, 0.7])
     observation = [env.step(action)[0] for _ in range(2)][-1]

@@ -9,7 +9,7 @@ FOURTH_LINK = {"like": "back", "parent": "back", "offset": [-1, 0, 0]}
 
 def test_a_doubled_leg_has_its_own_readings_and_motors_and_the_total_mass_stays():
     built = recipe("HalfCheetah-v5", {"extra_limbs": [{"like": "bthigh"}], "gear_scale": {"copy1_bfoot": 0.5}})
-    model, spaces = built.make().unwrapped.model, robot(built).spaces
+    model, spaces = built.build()[0].unwrapped.model, robot(built).spaces
     assert (spaces.observation_size, spaces.action_size) == (23, 9)
     assert model.body_mass.sum() == pytest.approx(14)
     assert model.actuator_gear[6:, 0].tolist() == [120, 90, 30]

@@ -49,7 +49,7 @@ def test_a_shift_equals_a_model_compiled_with_its_values(tmp_path, shift, old, n
 
 
 def test_the_cheetahs_total_mass_does_not_undo_a_shift():
-    model = recipe("HalfCheetah-v5", {"mass_scale": 2, "armature": 0.3}).make().unwrapped.model
+    model = recipe("HalfCheetah-v5", {"mass_scale": 2, "armature": 0.3}).build()[0].unwrapped.model
     assert model.body_subtreemass[0] == pytest.approx(28)
     assert model.dof_armature.tolist() == [0] * 3 + [0.3] * 6
 
@@ -74,7 +74,7 @@ def test_a_shift_that_reset_overwrites_is_refused():
 
 
 def test_a_weaker_servo_keeps_its_set_point():
-    env = recipe("ferry/SawyerReach-v0", {"gear_scale": 0.5}).make()
+    env = recipe("ferry/SawyerReach-v0", {"gear_scale": 0.5}).build()[0]
     start, _ = env.reset(seed=0)
     np.testing.assert_allclose(env.step(np.zeros(3))[0][:3], start[:3], atol=1e-3)
     assert env.unwrapped.model.actuator("joint0").forcerange.tolist() == [-40, 40]

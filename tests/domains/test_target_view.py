@@ -40,7 +40,7 @@ def test_it_pays_no_reward_takes_no_seed_and_offers_no_environment():
     first, second = (view.episode(random_actions(2)).transitions for _ in range(2))
     assert first.rewards is None
     assert (first.observations[0] != second.observations[0]).all()
-    assert list(inspect.signature(view.episode).parameters) == ["behaviour", "limit"]
+    assert list(inspect.signature(view.episode).parameters) == ["behaviour", "limit", "give_up"]
     offered = {name for name in dir(view) if not name.startswith("_")}
     assert offered == {
         "spent",

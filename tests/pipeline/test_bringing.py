@@ -95,17 +95,13 @@ def test_logs_join_the_targets_data_without_rewards_or_cost(ferry, finished):
         terminals=terminals,
         timeouts=log.ended,
     )
-    before = json.loads((finished / "run/stages/collect-data.json").read_text())["results"]
     task = write_task(finished, ("steps = 1000", "steps = 1000\nlogs = 'log.npz'"))
-    assert "95 of those are from log.npz" in ferry("collect-data", task, "--out", "run")
-    data = package.load_dataset("run/data/target.h5")
-    assert (len(data), data.rewards) == (before["target_transitions"] + 95, None)
-    assert (
-        json.loads((finished / "run/stages/collect-data.json").read_text())["results"]["target_steps"]
-        == before["target_steps"]
-    )
+    assert "collect-data: up to date" in ferry("collect-data", task, "--out", "run")
+    assert "95 steps are from log.npz" in ferry("translate", task, "--out", "run")
+    report = json.loads((finished / "run/report.json").read_text())
+    assert (report["logged_steps"], 950 < report["target_steps"] <= 1000) == (95, True)
     np.savez("log.npz", obs=log.observations[:50], actions=log.actions[:50])
-    assert "changed since it ran: logs" in ferry("translate", task, "--out", "run", fails=True)
+    assert "changed since it ran: logs" in ferry("evaluate", task, "--out", "run", fails=True)
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,8 @@ def test_every_built_in_task_is_listed_and_builds(name, ferry):
     [
         ("action_rotation", "action_rotaton", "target.shift: Unknown key.*Did you mean 'action_rotation'.*armature"),
         ("[collect]", "[colect]", "Choose from: collect, description, evaluate, source, target, translate"),
-        ("hardware = false", "hardware = true", "hardware = true is not supported"),
-        ("hardware = false", "", "add hardware = false"),
-        ("steps = 1000", "steps = -1", "target.steps: .*greater than or equal to 100; got -1"),
+        ("hardware = false", "", "Add hardware = false"),
+        ("steps = 1000", "steps = -1", "target.steps: .*greater than or equal to 0; got -1"),
         ("steps = 1000", "steps = 1000\nSteps = 500", "given twice"),
         ("= 120", "= nan", "finite number"),
         ("steps = 1000", "steps = 1,000", "not valid TOML.*line 10"),

@@ -105,7 +105,7 @@ def test_a_lighter_torso_is_not_taken_for_a_velocity_in_other_units():
 def test_an_arms_skeleton_gives_its_true_tip_and_only_other_arms_are_retargeted():
     sawyer, panda = recipe("ferry/SawyerJointReach-v0"), recipe("ferry/PandaJointReach-v0")
     for arm, built in zip(differing_arms(corresponding(sawyer, panda)), (sawyer, panda), strict=True):
-        env = built.make().unwrapped
+        env = built.build()[0].unwrapped
         env.data.qpos[:] = pose = np.random.default_rng(0).uniform(-1, 1, 7)
         mujoco.mj_kinematics(env.model, env.data)
         np.testing.assert_allclose(arm.tips(pose[None])[0], env.data.site("hand").xpos, atol=1e-9)

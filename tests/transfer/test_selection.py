@@ -14,7 +14,10 @@ class Script:
 
     returns: dict
     remaining: int
-    tests = SimpleNamespace(cost=100)
+
+    @property
+    def tests(self):
+        return SimpleNamespace(cost=100, fit=lambda: self.remaining >= 100)
 
     def predict(self, candidate):
         pass
@@ -37,7 +40,7 @@ def test_one_lucky_episode_does_not_win():
 
 def test_direct_does_not_take_the_win_back_on_one_lucky_episode():
     script = Script({"steady": [4200, 4300], "direct": [1900]}, remaining=300)
-    winner = confirm(tried("steady", CHOOSING, 4450), tried("direct", CHOOSING, 4400), script, script)
+    winner = confirm(tried("steady", CHOOSING, 4450), tried("direct", CHOOSING, 4400), script)
     assert (winner.name, winner.returns(PREDICTING)) == ("steady", [4200, 4300])
 
 

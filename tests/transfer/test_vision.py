@@ -33,7 +33,7 @@ def footage():
 def test_the_view_is_found_from_other_steps_under_other_physics(footage):
     lens, points = footage.studio.lens, footage.studio.landmarks(shoot(1, {"armature": 0.3})[1].frames)
     exact, errors = lens.project(points, VIEW), 0.01 * torch.randn(*points.shape[:2], 2)
-    view = fit_view(footage, torch.tensor(exact) + errors, errors, 32, None)
+    view = fit_view(footage, torch.tensor(exact) + errors, footage.data.ages, errors, None)
     missed, unmoved = (np.abs(lens.project(points, each) - exact).mean() for each in (view, 0 * view))
     assert missed < unmoved / 5
 

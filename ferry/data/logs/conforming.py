@@ -51,8 +51,8 @@ def _match(
     kind: str, have: Sequence[str], units: Mapping[str, str], wanted: Sequence[str], wanted_units: Mapping[str, str]
 ) -> tuple[list[int], np.ndarray, list[str]]:
     """Return the log's column and the factor for each wanted one, and notes."""
-    keys, notes = [_key(name) for name in have], []
-    missing = [name for name in wanted if _key(name) not in keys]
+    keys, notes = [name_key(name) for name in have], []
+    missing = [name for name in wanted if name_key(name) not in keys]
     is_nameless = any(all(map(NAMELESS.fullmatch, names)) for names in (have, wanted))
     if is_nameless and len(have) == len(wanted):
         columns = list(range(len(have)))
@@ -63,7 +63,7 @@ def _match(
             f"Declare {kind}_names, or choose with {kind}s = [...]."
         )
     elif missing:
-        spare = [name for name in have if _key(name) not in map(_key, wanted)]
+        spare = [name for name in have if name_key(name) not in map(name_key, wanted)]
         remedy = (
             'quaternion_order = "wxyz" or "xyzw"'
             if any(map(UNORDERED_QUATERNION.fullmatch, spare))
@@ -73,10 +73,10 @@ def _match(
             f"It lacks the {kind}s {', '.join(missing)}, and has these to spare: {', '.join(spare) or 'none'}. "
             f"Declare {remedy}."
         )
-    elif twice := [name for name in wanted if keys.count(_key(name)) > 1]:
+    elif twice := [name for name in wanted if keys.count(name_key(name)) > 1]:
         raise FerryError(f"Several of its columns could be the {kind} {twice[0]!r}. Rename all but one.")
     else:
-        columns = [keys.index(_key(name)) for name in wanted]
+        columns = [keys.index(name_key(name)) for name in wanted]
     factors = np.array(
         [
             conversion(have[column], units.get(have[column]), wanted_units.get(name))
@@ -89,7 +89,7 @@ def _match(
     return columns, factors, notes
 
 
-def _key(name: str) -> frozenset[tuple[str, ...]]:
+def name_key(name: str) -> frozenset[tuple[str, ...]]:
     """hip.position, Hip_Pos and "angle hip" are one name."""
     words = [SYNONYMS.get(word, word) for word in re.findall(r"[^\W_]+", name.lower())]
     return frozenset(

@@ -1,6 +1,6 @@
 """Which format a path holds, and reading or writing it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,32 +19,41 @@ from ferry.data.logs.naming import declared
 from ferry.data.logs.pictures import with_frames
 from ferry.data.logs.robomimic import read_robomimic
 from ferry.data.logs.steps import Log, Steps, link
+from ferry.data.logs.unwrapping import unwrapped, wrapped_angles
 from ferry.data.spaces import Spaces
 from ferry.data.store import read_dataset, write_dataset
 from ferry.data.transitions import Transitions
 
 WRITTEN_AS = {".h5": "ferry", ".hdf5": "d4rl", ".npz": "npz"}
+TABLE_KEYS = ("commands", "time", "episode", "time_unit", "action_timing")
 KNOWN = (
     "ferry reads its own .h5, D4RL or robomimic HDF5, a Minari folder, a folder of .npy files, .npz, .csv and .parquet."
 )
 
 
-def inspect_log(layout: Layout, motors: Sequence[str] = ()) -> Log:
-    """Read a `resolved` layout's dataset as it is, with any values that are not finite."""
+def inspect_log(layout: Layout, like: Spaces | None = None) -> Log:
+    """Read a `resolved` layout's dataset as it is, with any values that are not finite.
+
+    A table takes the names of motors, and the period to align its rows to, from `like`.
+    """
     path = Path(layout.path)
     with _reading(path):
-        kind, found = _read(path, layout, motors)
+        kind, found = _read(path, layout, like)
         if isinstance(found, Transitions):
-            return declared(Log(found.with_plain_choices(), np.arange(len(found))), layout)
-        log = link(with_frames(found, Path(layout.frames)) if layout.frames else found)
-        return declared(replace(log, data=replace(log.data, origin=f"{path.name} ({kind})")), layout)
+            log = Log(found.with_plain_choices(), np.arange(len(found)))
+        else:
+            log = link(found)
+            log = replace(log, data=replace(log.data, origin=f"{path.name} ({kind})"))
+        return unwrapped(declared(log, layout), layout.wrapped)
 
 
 def read_log(layout: Layout, wanted: Spaces | None = None) -> Log:
     """Read it for use: every value finite, and in the `wanted` spaces if there are any."""
-    log = inspect_log(layout, wanted.action_names if wanted else ())
+    log = inspect_log(layout, wanted)
     with _reading(Path(layout.path)):
-        log = conform(log, wanted) if wanted else log
+        if wanted:
+            log = conform(log, wanted)
+            log = unwrapped(log, wrapped_angles(log))
         bad = non_finite(log)
         if bad and not layout.skip_non_finite:
             name, rows = next(iter(bad.items()))
@@ -92,19 +101,25 @@ def _reading(path: Path) -> Iterator[None]:
         raise FerryError(f"Cannot use the dataset {path}. {error}") from error
 
 
-def _read(path: Path, layout: Layout, motors: Sequence[str]) -> tuple[str, Steps | Transitions]:
+def _read(path: Path, layout: Layout, like: Spaces | None) -> tuple[str, Steps | Transitions]:
+    if path.suffix.lower() in TEXT_SUFFIXES + PARQUET_SUFFIXES and not path.is_dir():
+        # Arrow takes a while to load, and only tables need it.
+        from ferry.data.logs.table import read_tables
+
+        return "table", read_tables(layout, like.action_names if like else (), like.control_period if like else None)
+    if keys := [key for key in TABLE_KEYS if getattr(layout, key) != Layout.model_fields[key].default]:
+        raise FerryError(f"Only a CSV or Parquet table takes {' and '.join(keys)}. Leave that out.")
+    kind, found = _read_arrays(path)
+    return kind, with_frames(found, Path(layout.frames)) if layout.frames and isinstance(found, Steps) else found
+
+
+def _read_arrays(path: Path) -> tuple[str, Steps | Transitions]:
     suffix = path.suffix.lower()
     if path.is_dir():
         if main_file := minari.find_main_file(path):
             return _read_hdf5(main_file)
         if any(path.glob("*.npy")):
             return "folder of .npy", flat.read_npy_folder(path)
-    elif suffix in TEXT_SUFFIXES + PARQUET_SUFFIXES:
-        # Arrow takes a while to load, and only tables need it.
-        from ferry.data.logs import cells, table
-
-        found = cells.read_csv(path, layout.decimal) if suffix in TEXT_SUFFIXES else cells.read_parquet(path)
-        return "table", table.read_table(found, layout, motors)
     elif suffix == ".npz":
         return "npz", flat.read_npz(path)
     elif suffix in (".h5", ".hdf5", ".hdf") or h5py.is_hdf5(path):

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import compute
 
 from ferry.base.errors import FerryError
 from ferry.base.names import matching_columns
+from ferry.data.logs.aligning import actions_moved_up, align
 from ferry.data.logs.arrays import KEYS, end_flags, unbounded_spaces
-from ferry.data.logs.cells import Cells
-from ferry.data.logs.layout import Layout
-from ferry.data.logs.steps import Steps, listed
-from ferry.data.logs.units import in_si, is_unit
+from ferry.data.logs.cells import Cells, read_csv, read_parquet
+from ferry.data.logs.clock import Counter, labels, read_times, split_at_gaps
+from ferry.data.logs.layout import PARQUET_SUFFIXES, Layout
+from ferry.data.logs.pictures import with_frames
+from ferry.data.logs.steps import Steps
+from ferry.data.logs.units import is_unit
 from ferry.data.spaces import Part
 
 READING, SUCCESSOR, ACTION, OTHER = "reading", "next reading", "action", "other"
@@ -28,6 +30,7 @@ SCALARS = {
         "",
         "index",
         "id",
+        "seq",
         "row",
         "unnamed_0",
         "index_level_0",
@@ -40,10 +43,8 @@ SCALARS = {
 }
 _ACTION_WORDS, _READING_WORDS = "actions?|act|commands?|cmd|controls?|ctrl", r"observations?(?:\.state)?|obs|states?"
 _GAP = r"[\s._/:-]"
-LONGEST_GAP = 1.5
-"""In control periods."""
-LONGEST_PERIOD = 2.0
-"""Seconds. Times without a unit that are further apart are more likely in another unit."""
+FASTER = 0.8
+"""Of the control period. Rows that come sooner are no steps."""
 
 
 class Column(NamedTuple):
@@ -53,11 +54,61 @@ class Column(NamedTuple):
     unit: str
 
 
-def read_table(cells: Cells, layout: Layout, motors: Sequence[str]) -> Steps:
-    """`motors` are names that mark an action even without a prefix."""
-    columns = _columns(cells, layout, motors)
+def read_tables(layout: Layout, motors: Sequence[str], period: float | None) -> Steps:
+    """Read a log's table, or its two. `motors` are names that mark an action even without a prefix.
+
+    Rows that come faster than the wanted `period` are aligned to it.
+    """
+    cells = _read_cells(layout.path, layout)
+    columns = _columns(cells, layout, motors, "readings" if layout.commands else "both")
+    if layout.commands:
+        if layout.action_timing == "before":
+            raise FerryError("Commands in a file of their own are placed by their times. Remove action_timing.")
+        steps, counters = _read_rows(cells, columns, layout, needs_actions=False)
+        try:
+            others = _read_cells(layout.commands, layout)
+            commands, clocks = _read_rows(others, _columns(others, layout, motors, "commands"), layout)
+        except FerryError as error:
+            raise FerryError(f"In its commands, {layout.commands}: {error}") from error
+        if "time" not in counters.keys() & clocks.keys():
+            raise FerryError('Readings and commands in two files each need a time column. Declare time = "its name".')
+        times = counters["time"], clocks["time"]
+        return align(_with_frames(steps, layout), commands, times, period or layout.control_period)
+    steps, counters = _read_rows(cells, columns, layout)
+    steps, clock = _with_frames(steps, layout), counters.get("time")
+    interval = clock.interval * clock.second if clock and clock.interval and clock.second else None
+    if clock and interval and period and interval < FASTER * period and steps.next_readings is None:
+        commands = actions_moved_up(steps) if layout.action_timing == "before" else steps
+        return align(steps, commands, (clock, clock), period)
+    notes = [note for counter in counters.values() for note in split_at_gaps(counter, steps.is_last, cells)]
+    spaces = steps.spaces.model_copy(update={"control_period": interval and float(f"{interval:.4g}")})
+    steps = replace(steps, spaces=spaces, notes=[*steps.notes, *notes])
+    return actions_moved_up(steps) if layout.action_timing == "before" else _with_final_rows(steps)
+
+
+def _read_cells(name: str, layout: Layout) -> Cells:
+    path = Path(name)
+    return read_parquet(path) if path.suffix.lower() in PARQUET_SUFFIXES else read_csv(path, layout.decimal)
+
+
+def _with_frames(steps: Steps, layout: Layout) -> Steps:
+    return with_frames(steps, Path(layout.frames)) if layout.frames else steps
+
+
+def _with_final_rows(steps: Steps) -> Steps:
+    """An episode's last row may hold only its final observation."""
+    flagged = steps.terminated | steps.truncated
+    acted = ~(np.isnan(steps.actions).all(axis=1) & (steps.is_last | flagged | np.roll(flagged, 1)))
+    terminated, truncated = (flags | np.roll(flags & ~acted, -1) for flags in (steps.terminated, steps.truncated))
+    return replace(steps, terminated=terminated, truncated=truncated, acted=acted)
+
+
+def _read_rows(
+    cells: Cells, columns: list[Column], layout: Layout, needs_actions: bool = True
+) -> tuple[Steps, dict[str, Counter]]:
+    """Return the rows as they stand, ending only where a column says so, and the step and time columns."""
     readings, successors, actions = (_numbered(columns, role) for role in (READING, SUCCESSOR, ACTION))
-    if not actions:
+    if needs_actions and not actions:
         raise FerryError(
             f"None of its columns is marked as an action: {', '.join(cells.names)}. "
             "Name them action_0, action_1 or hip_command and so on, or declare actions = [...]."
@@ -66,7 +117,7 @@ def read_table(cells: Cells, layout: Layout, motors: Sequence[str]) -> Steps:
         raise FerryError(f"Only some readings have a next_ column; {min(odd)!r} lacks its partner. Give all or none.")
     names, scalars = [each.name for each in readings], {each.role: each for each in columns if each.role in SCALARS}
     successors.sort(key=lambda each: names.index(each.name))
-    order = _by_episode(_labels(cells, scalars["episode"])) if "episode" in scalars else None
+    order = _by_episode(labels(cells, scalars["episode"].place)) if "episode" in scalars else None
     if order is not None:
         cells.reorder(order)
 
@@ -77,14 +128,14 @@ def read_table(cells: Cells, layout: Layout, motors: Sequence[str]) -> Steps:
         return values
 
     numbers = {role: cells.numbers(scalars[role].place) for role in KEYS if role in scalars}
-    is_last, period, notes = _ends(cells, scalars, layout)
+    is_last, notes, counters = np.arange(len(cells.lines)) == len(cells.lines) - 1, [], {}
+    if "episode" in scalars:
+        is_last[:-1] = np.diff(labels(cells, scalars["episode"].place)) != 0
     is_last |= np.roll(numbers.get("starts", np.zeros(len(is_last))) > 0, -1)
-    terminated, truncated = end_flags(numbers, len(is_last))
-    commands = stacked(actions)
-    # An episode's last row may hold only its final observation.
-    is_end = is_last | terminated | truncated | np.roll(terminated | truncated, 1)
-    acted = ~(np.isnan(commands).all(axis=1) & is_end)
-    terminated, truncated = (flags | np.roll(flags & ~acted, -1) for flags in (terminated, truncated))
+    if step := scalars.get("step"):
+        counters["step"] = Counter(cells.names[step.place], cells.numbers(step.place), None)
+    if time := scalars.get("time"):
+        counters["time"] = read_times(cells, time.place, layout.time_unit or time.unit, bool(layout.control_period))
     spaces = unbounded_spaces([Part(keys=(), size=len(names))] * bool(names), names, [each.name for each in actions])
     units = {
         f"{kind}_units": {each.name: each.unit for each in chosen if each.unit}
@@ -93,30 +144,39 @@ def read_table(cells: Cells, layout: Layout, motors: Sequence[str]) -> Steps:
     if unused := [
         cells.names[each.place] for each in columns if each.role == OTHER and each.name not in SCALARS[OTHER]
     ]:
-        notes.append(f"Left out the columns without numbers: {', '.join(unused)}.")
+        notes.append(f"Left out the columns {', '.join(unused)}.")
     steps = Steps(
-        spaces.model_copy(update=units | {"control_period": period}),
+        spaces.model_copy(update=units),
         stacked(readings),
-        commands,
+        stacked(actions),
         numbers.get("rewards"),
-        terminated,
-        truncated,
+        *end_flags(numbers, len(is_last)),
         is_last,
-        acted,
+        np.ones(len(is_last), bool),
     )
     steps = steps if order is None else replace(steps, order=order)
-    return replace(steps, next_readings=stacked(successors) if successors else None, place=cells.place, notes=notes)
+    next_readings = stacked(successors) if successors else None
+    return replace(steps, next_readings=next_readings, place=cells.place, notes=notes), counters
 
 
-def _columns(cells: Cells, layout: Layout, motors: Sequence[str]) -> list[Column]:
+def _columns(cells: Cells, layout: Layout, motors: Sequence[str], holds: str) -> list[Column]:
+    """The table `holds` "readings", "commands" or "both"."""
     titles = [_title(name) for name in cells.names]
-    declared = matching_columns(layout.actions, [name for name, _ in titles], "column")
+    names = [name for name, _ in titles]
+    declared = matching_columns(layout.actions, names, "column") if holds != "readings" else []
+    given = {role: _title(name)[0] for role in ("time", "episode") if (name := getattr(layout, role))}
+    if holds != "commands":
+        matching_columns(list(given.values()), names, "column")
+    chosen = {names.index(name): role for role, name in given.items() if name in names}
     columns: dict[tuple[str, str], Column] = {}
     for index, (title, unit) in enumerate(titles):
         role, name = _role(title)
-        if index in declared or (role == READING and not declared and title in map(str.lower, motors)):
+        is_motor = holds == "commands" or (holds == "both" and title in map(str.lower, motors))
+        if index in chosen or role in chosen.values():
+            role = chosen.get(index, OTHER)
+        elif index in declared or (role == READING and not declared and is_motor and not cells.is_text(index)):
             role = ACTION
-        elif role == ACTION and declared:
+        elif role == ACTION and (declared or holds == "readings"):
             role, name = READING, title
         if role in (READING, SUCCESSOR) and cells.is_text(index):
             role = OTHER
@@ -170,67 +230,7 @@ def _numbered(columns: list[Column], role: str) -> list[Column]:
     return chosen
 
 
-def _labels(cells: Cells, column: Column) -> np.ndarray:
-    """Number the column's distinct values in order of appearance. An empty cell repeats the one above."""
-    texts = compute.utf8_lower(cells.texts(column.place))
-    filled = compute.fill_null_forward(compute.if_else(compute.equal(texts, ""), None, texts))
-    return filled.fill_null("").dictionary_encode().indices.to_numpy()
-
-
-def _by_episode(labels: np.ndarray) -> np.ndarray | None:
+def _by_episode(episodes: np.ndarray) -> np.ndarray | None:
     """Return the order that brings episodes together, if they were recorded side by side."""
-    return (
-        np.argsort(labels, kind="stable")
-        if np.count_nonzero(np.diff(labels)) > max(len(labels) / 2, labels.max())
-        else None
-    )
-
-
-def _ends(cells: Cells, scalars: dict[str, Column], layout: Layout) -> tuple[np.ndarray, float | None, list[str]]:
-    """Return which rows are the last before a new episode or a gap, the control period, and notes."""
-    is_last, period, notes = np.arange(len(cells.lines)) == len(cells.lines) - 1, None, []
-    if "episode" in scalars:
-        is_last[:-1] = np.diff(_labels(cells, scalars["episode"])) != 0
-    for column in filter(None, map(scalars.get, ("step", "time"))):
-        times, second = _times(cells, column)
-        gaps = np.diff(times)
-        is_last[:-1] |= gaps < 0
-        if not (usual := gaps[~is_last[:-1] & (gaps > 0)]).size:
-            continue
-        if (stalls := np.flatnonzero(~is_last[:-1] & ~(gaps > 0))).size:
-            raise FerryError(
-                f"{cells.names[column.place]!r} is empty or stands still at {listed(cells.place, stalls + 1)}. "
-                "Remove repeated rows, or that column."
-            )
-        interval = float(np.median(usual))
-        if (skips := np.flatnonzero(~is_last[:-1] & (gaps > LONGEST_GAP * interval))).size:
-            is_last[skips] = True
-            notes.append(
-                f"Episodes are split where {cells.names[column.place]!r} skips: after {listed(cells.place, skips)}."
-            )
-        if column.role == "time" and (second or (interval < LONGEST_PERIOD and interval != 1)):
-            period = float(f"{interval * (second or 1):.6g}")
-        elif column.role == "time" and interval != 1 and not layout.control_period:
-            raise FerryError(
-                f"{cells.names[column.place]!r} rises by {interval:g} a row, in an unknown unit. "
-                "Name it like 'time [ms]', or declare control_period."
-            )
-    return is_last, period, notes
-
-
-def _times(cells: Cells, column: Column) -> tuple[np.ndarray, float | None]:
-    """Return the column as numbers, and how many seconds one of them is, if that is known."""
-    if not cells.is_text(column.place):
-        kind, size = in_si(column.unit)
-        return cells.numbers(column.place), size if kind == "s" else None
-    # The time of day is enough to find gaps, and no spelling of the date can be misread.
-    clock = compute.extract_regex(cells.texts(column.place), r"(?P<h>\d{1,2}):(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)")
-    if (row := compute.index(clock.is_valid(), False).as_py()) >= 0:
-        raise FerryError(
-            f"In {cells.place(row)}, {cells.names[column.place]!r} is neither a number nor a time like 14:05:31.250. "
-            "Mend it."
-        )
-    hours, minutes, seconds = (
-        compute.replace_substring(part, ",", ".").cast(pa.float64()).to_numpy() for part in clock.flatten()
-    )
-    return 3600 * hours + 60 * minutes + seconds, 1.0
+    is_mixed = np.count_nonzero(np.diff(episodes)) > max(len(episodes) / 2, episodes.max())
+    return np.argsort(episodes, kind="stable") if is_mixed else None

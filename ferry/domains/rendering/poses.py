@@ -25,3 +25,12 @@ def resample(model: mujoco.MjModel, poses: np.ndarray, positions: np.ndarray) ->
         mujoco.mj_differentiatePos(model, velocity, 1, pose[: model.nq], next_pose[: model.nq])
         mujoco.mj_integratePos(model, pose[: model.nq], velocity, share)
     return blended
+
+
+def loose_pieces(model: mujoco.MjModel) -> list[np.ndarray]:
+    """Return the columns of a pose for each piece that moves apart from the others, such as a robot or an object."""
+    joints = np.searchsorted(model.jnt_qposadr, np.arange(model.nq), side="right") - 1
+    trees = model.dof_treeid[model.jnt_dofadr[joints]]
+    markers = model.ntree + np.arange(model.nmocap)
+    owners = np.concatenate([trees, markers.repeat(3), markers.repeat(4)])
+    return [np.flatnonzero(owners == owner) for owner in np.unique(owners)]

@@ -11,6 +11,7 @@ from ferry.transfer.vision.finding import WIDE, Footage, Views
 from ferry.transfer.vision.painting import Appearance
 
 COMPARED_ROWS = 1000
+FEWEST_STARTS = 5
 FIRST_GUESSES = 150
 FOLLOWED_GUESSES = 3
 FARTHEST = 1.6
@@ -30,23 +31,28 @@ FEWEST_PIXELS = 20
 WIPED_PIXELS = 3
 
 
-def fit_view(footage: Footage, found: Tensor, errors: Tensor, episodes: int, start: np.ndarray | None) -> np.ndarray:
+def fit_view(footage: Footage, found: Tensor, ages: np.ndarray, errors: Tensor, start: np.ndarray | None) -> np.ndarray:
     """Return the view through which the source's random steps make the landmarks `found` in the probe likeliest.
 
     The likelihood is narrow across what a body cannot do, such as stretch, and wide along its joints. So the fit rests
-    on the robot's shape, and hardly on how it moves. `errors` are the finder's, and `episodes` the probe's.
+    on the robot's shape, and hardly on how it moves. A camera that stands further round looks just like an arm that
+    has turned on its base, so the episodes' first frames, at `ages` 0, count apart. `errors` are the finder's.
     """
-    points, lens = _thinned(footage.points[footage.is_random]), footage.studio.lens
-    places = _thinned(found.flatten(1).double().cpu().numpy())
+    lens, places, episodes = footage.studio.lens, found.flatten(1).double().cpu().numpy(), max(np.sum(ages == 0), 1)
     noise = np.diag(errors.abs().quantile(0.75, dim=0).flatten().cpu().numpy() ** 2 + LEAST_ERROR**2)
+    pairs = [(footage.points[footage.is_random], places)]
+    pairs += [(footage.points[footage.data.ages == 0], places[ages == 0])] * bool(episodes >= FEWEST_STARTS)
+    pairs = [(_thinned(points), _thinned(seen)) for points, seen in pairs]
+
+    def surprise(view: np.ndarray, points: np.ndarray, seen: np.ndarray) -> float:
+        expected = lens.project(points, view).reshape(len(points), -1)
+        root = linalg.cholesky(np.cov(expected.T) + noise, lower=True)
+        gaps = np.square(linalg.solve_triangular(root, (seen - expected.mean(axis=0)).T, lower=True)).sum(axis=0)
+        return np.log(np.diag(root)).sum() + (TAIL + len(root)) / 2 * np.log1p(gaps / TAIL).mean()
 
     def cost(shares: np.ndarray) -> float:
-        expected = lens.project(points, shares * WIDE).reshape(len(points), -1)
-        root = linalg.cholesky(np.cov(expected.T) + noise, lower=True)
-        gaps = np.square(linalg.solve_triangular(root, (places - expected.mean(axis=0)).T, lower=True)).sum(axis=0)
-        surprise = np.log(np.diag(root)).sum() + (TAIL + len(root)) / 2 * np.log1p(gaps / TAIL).mean()
         # What the frames leave open stays as the usual view has it. An episode's frames count as one sample.
-        return float(surprise + PRIOR * shares @ shares / episodes)
+        return float(sum(surprise(shares * WIDE, *pair) for pair in pairs) + PRIOR * shares @ shares / episodes)
 
     if start is None:
         guesses = sorted(Views().draw(FIRST_GUESSES) / WIDE, key=cost)[:FOLLOWED_GUESSES]

@@ -62,10 +62,14 @@ class Drawings:
         strength = (1 - ambient) * (0.7 + 0.6 * torch.rand(count, 1))
         lights = torch.cat([strength * towards / towards.norm(dim=1, keepdim=True), ambient], dim=1).numpy()
         channels, device = encoder.picture.layout[2], encoder.cells.device
-        layers = footage.studio.layers(footage.shots[rows], drawn, encoder.size, lights, encoder.picture.aspect)
+        shots, points, half = footage.shots[rows], footage.points[rows], count // 2
+        # An object that is mostly at its goal would otherwise be guessed to be there, and never looked for.
+        if half and (others := footage.studio.rearranged(shots[:half])) is not None:
+            shots[:half], points[:half] = others, footage.studio.landmarks(others)
+        layers = footage.studio.layers(shots, drawn, encoder.size, lights, encoder.picture.aspect)
         self._classes, self._shades = (torch.as_tensor(layer, device=device) for layer in layers)
         self._encoder, self._painter = encoder, Painter(footage.studio.colours, channels, encoder.size, device)
-        self.places = encoder.cells.new_tensor(footage.studio.lens.project(footage.points[rows], drawn))
+        self.places = encoder.cells.new_tensor(footage.studio.lens.project(points, drawn))
 
     def pixels(self, index: Tensor, known: Appearance | None) -> Tensor:
         return self._painter.paint(self._classes[index], self._shades[index], known)

@@ -48,7 +48,7 @@ class SeenView:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._view, name)
 
-    def episode(self, behaviour: Behaviour, limit: int | None = None) -> Episode:
+    def episode(self, behaviour: Behaviour, limit: int | None = None, *give_up: Callable[[], bool]) -> Episode:
         guesses = []
 
         def behave(moment: Moment) -> np.ndarray:
@@ -56,7 +56,7 @@ class SeenView:
             guesses.append(moment.observations[0, -self._encoder.state_size :])
             return behaviour(moment)
 
-        data, whole = self._view.episode(behave, limit)
+        data, whole = self._view.episode(behave, limit, *give_up)
         self.episodes.append(encoded(data, self._encoder, np.array(guesses)))
         return Episode(self.episodes[-1], whole)
 
@@ -64,5 +64,11 @@ class SeenView:
 def through(encoder: Encoder, problem: Problem, earlier: Transitions, carry: Callable[[Problem], Outcome]) -> Outcome:
     """Let `carry` solve the problem behind `encoder`, with the encoded target data so far, and give its policy eyes."""
     view = cast(TargetView, SeenView(problem.target, encoder))
-    outcome = carry(replace(problem, target=view, first=earlier))
-    return replace(outcome, policy=Policy(outcome.policy.chain, problem.target.spaces, outcome.policy.notes, encoder))
+    # The last result's states came from its own encoder.
+    outcome = carry(replace(problem, target=view, first=earlier, earlier=None))
+
+    def with_eyes(policy: Policy) -> Policy:
+        return Policy(policy.chain, problem.target.spaces, policy.notes, encoder)
+
+    rounds = {name: with_eyes(policy) for name, policy in outcome.rounds.items()}
+    return replace(outcome, policy=with_eyes(outcome.policy), rounds=rounds)

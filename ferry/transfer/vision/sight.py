@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ferry.base.errors import FerryError
 from ferry.base.files import hash_path
 from ferry.base.randomness import seed_stream, stream
 from ferry.data.transitions import Transitions, concatenate
-from ferry.domains.simulator import COPIES
+from ferry.domains.simulator import COPIES, Physics, Studio
 from ferry.learners.exploration import noisy, uniform
 from ferry.models.encoder import Encoder
 from ferry.transfer import probing
@@ -26,11 +27,15 @@ from ferry.transfer.vision.finding import Footage, Views, learn_landmarks, typic
 from ferry.transfer.vision.floor import learn_floor
 from ferry.transfer.vision.painting import Appearance
 from ferry.transfer.vision.seen import encoded
+from ferry.transfer.vision.tuning import fit_physics
 from ferry.transfer.vision.unaided import LANDMARKS, learn_unaided
 
 RANDOM_STEPS = 6400
 POLICY_STEPS = 24_000
 VARIED_STEPS = 48_000
+OTHER_PHYSICS_FROM = 0.35
+TUNED_SHARE = 0.4
+"""Both are shares of the usual range of random physics."""
 EPISODE_STEPS = 200
 FEWEST_STEPS = 320
 POLICY_NOISE = np.geomspace(0.05, 1.0, COPIES)
@@ -55,7 +60,7 @@ class Sight(NamedTuple):
 def learn_to_see(problem: Problem) -> Sight:
     view = problem.target
     steps = min(LONGER_PROBE_STEPS, int(PROBE_SHARE * view.remaining))
-    probe = probing.probe_target(view, steps, problem.generator)
+    probe = problem.probe(steps)
     if "renders" in problem.settings.without:
         return _without_renders(problem, probe, "The source's renders were left out")
     try:
@@ -65,8 +70,10 @@ def learn_to_see(problem: Problem) -> Sight:
     encoder = any_look_encoder(problem, footage)
     assert probe.frames is not None
     pixels = encoder.pixels(probe.frames)
-    camera, errors, doubts = _adapt(encoder, footage, pixels, int(probe.ended.sum()), problem.effort)
-    heights = learn_floor(encoder, footage, camera, pixels, _found(encoder, pixels), problem.effort)
+    camera, errors, doubts = _adapt(encoder, footage, pixels, probe.ages, problem.effort)
+    found = _found(encoder, pixels)
+    footage = _under_like_physics(problem, footage, camera, probe, found)
+    heights = learn_floor(encoder, footage, camera, pixels, found, problem.effort)
     guesses = tracking.learn_head(encoder, footage, Views(camera, LAST_SHARE), errors, heights, problem.effort)
     azimuth, elevation = np.degrees(camera[:2])
     finding = (
@@ -89,19 +96,40 @@ def shoot(problem: Problem) -> Footage:
     source, generator = problem.source, stream(problem.seed, "footage noise")
     studio = source.simulator.studio(problem.settings.camera, seed_stream(problem.seed, "footage"))
     acting, spaces = noisy(source.policy, POLICY_NOISE, generator), source.simulator.spaces
-
-    def steps(count: int) -> int:
-        return max(round(min(problem.effort.share, 1) * count / studio.cost), FEWEST_STEPS)
-
+    steps = partial(_steps, problem, studio)
     random = studio.shoot(uniform(spaces, generator), steps(RANDOM_STEPS), probing.EPISODE_STEPS)
     pieces = [random, studio.shoot(acting, steps(POLICY_STEPS), EPISODE_STEPS)]
     with suppress(FerryError):  # A model may be unstable with other physics than its own.
-        pieces.append(studio.shoot(acting, steps(VARIED_STEPS), EPISODE_STEPS, varied=True))
+        pieces.append(studio.shoot(acting, steps(VARIED_STEPS), EPISODE_STEPS, Physics()))
     data = concatenate(pieces)
     assert data.frames is not None
     assert problem.target.spaces.picture
     studio.settle(data.frames[:: len(data) // 500 + 1], problem.target.spaces.picture.aspect)
     return Footage(studio, data, studio.landmarks(data.frames), np.arange(len(data)) < len(random))
+
+
+def _steps(problem: Problem, studio: Studio, count: int) -> int:
+    return max(round(min(problem.effort.share, 1) * count / studio.cost), FEWEST_STEPS)
+
+
+def _under_like_physics(
+    problem: Problem, footage: Footage, view: np.ndarray, probe: Transitions, found: Tensor
+) -> Footage:
+    """Shoot again, if the target moves like the source under other physics."""
+    studio, generator = footage.studio, stream(problem.seed, "tuning")
+    centre = None if problem.is_gentle else fit_physics(footage, view, probe, found, generator)
+    if centre is None or np.abs(centre).max() < OTHER_PHYSICS_FROM:
+        return footage
+    steps, physics = partial(_steps, problem, studio), Physics(centre, TUNED_SHARE)
+    with suppress(FerryError):
+        random = studio.shoot(
+            uniform(footage.data.spaces, generator), steps(RANDOM_STEPS), probing.EPISODE_STEPS, physics
+        )
+        acting = noisy(problem.source.policy, POLICY_NOISE, generator)
+        data = concatenate([random, studio.shoot(acting, steps(POLICY_STEPS + VARIED_STEPS), EPISODE_STEPS, physics)])
+        assert data.frames is not None
+        return Footage(studio, data, studio.landmarks(data.frames), np.arange(len(data)) < len(random))
+    return footage
 
 
 def new_encoder(problem: Problem, landmarks: int) -> Encoder:
@@ -128,7 +156,7 @@ def any_look_encoder(problem: Problem, footage: Footage) -> Encoder:
 
 
 def _adapt(
-    encoder: Encoder, footage: Footage, pixels: Tensor, episodes: int, effort: Effort
+    encoder: Encoder, footage: Footage, pixels: Tensor, ages: np.ndarray, effort: Effort
 ) -> tuple[np.ndarray, Tensor, list[str]]:
     """Draw the source ever more as the target looks, and learn from that.
 
@@ -137,7 +165,7 @@ def _adapt(
 
     def align(errors: Tensor, start: np.ndarray | None) -> tuple[Tensor, np.ndarray, Appearance]:
         found = _found(encoder, pixels)
-        camera = fit_view(footage, found, errors, episodes, start)
+        camera = fit_view(footage, found, ages, errors, start)
         return found, camera, fit_appearance(footage, camera, pixels, found, encoder.picture.aspect)
 
     errors = typical_errors(encoder, footage, Views(), None)
@@ -147,7 +175,9 @@ def _adapt(
         errors = typical_errors(encoder, footage, Views(camera, share), known)
         found, camera, known = align(errors, camera)
 
-    halves = [fit_view(footage, half, errors, max(episodes // 2, 1), camera) for half in found.chunk(2)]
+    halves = [
+        fit_view(footage, found[half], ages[half], errors, camera) for half in np.array_split(range(len(ages)), 2)
+    ]
     places = np.array([footage.studio.lens.project(footage.points[::50], view) for view in (halves[0], halves[-1])])
     is_loose = np.abs(places[0] - places[1]).mean() > LOOSE_FROM * places[0].std(axis=0).mean()
     doubts = {

@@ -16,7 +16,6 @@ from ferry.models.networks import Standardiser
 from ferry.transfer import estimation
 from ferry.transfer.correspondence import DATA, Correspondence, Match
 from ferry.transfer.effort import Effort
-from ferry.transfer.probing import find_delay
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading
 from ferry.transfer.vision.finding import Footage, Views
@@ -68,7 +67,7 @@ def read_state(problem: Problem, footage: Footage, guesses: np.ndarray, probe: T
     The last commands say much about velocities, but only where motors act as the source's do. So they are used only if
     the estimate with them agrees with the one without, about as well as it does in the source.
     """
-    known, delay = problem.correspondence, find_delay(probe, problem.source.reference)
+    known, delay = problem.correspondence, problem.delay(probe)
     unused = np.zeros_like(known.action_map().T)
     plain, _ = estimator(problem, known, footage, guesses, probe, unused, 0)
     if delay is None:

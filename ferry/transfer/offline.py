@@ -1,0 +1,132 @@
+"""Transfer from the target's logs alone. No candidate can be tried, so a model of the target judges them."""
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ferry.data.transitions import Transitions
+from ferry.models.fitting import fit
+from ferry.models.links import Actor, Chain
+from ferry.models.policy import Policy
+from ferry.transfer import matching, refinement
+from ferry.transfer.direct import translated_policy
+from ferry.transfer.effort import Effort
+from ferry.transfer.imagination import World, imagined_return
+from ferry.transfer.outcome import Outcome, conclude
+from ferry.transfer.problem import Problem
+from ferry.transfer.reading import Reading
+from ferry.transfer.settings import TranslateSettings
+from ferry.transfer.trials import LOGGED, PREDICTING, Candidate, Trials
+from ferry.transfer.variation import LEAST_DEVIATION, surprises
+
+ROUNDS = 10
+FINAL_PACE = 0.3
+MODEL_STEPS = 4000
+IMAGINED_EPISODES = 64
+CLEARLY_BETTER = 0.03
+"""Of the way from a random policy's return to the source policy's."""
+SAME_ACTIONS = LEAST_DEVIATION
+
+
+def planned_updates(settings: TranslateSettings) -> int:
+    effort = Effort(settings.effort)
+    refining = refinement.planned_updates(effort, settings.rounds or ROUNDS)
+    return matching.planned_updates(effort) + 2 * effort.of(MODEL_STEPS) + refining
+
+
+def from_logs(reading: Reading, problem: Problem) -> Outcome:
+    """Hand back the last result, or else direct transfer, unless the logs show how to do clearly better."""
+    judge, models, settings = Judge(problem, reading), problem.source.models, problem.settings
+    translators = matching.corresponding(reading.correspondence, models)
+
+    def mapped(name: str) -> Candidate:
+        policy = translated_policy(
+            problem.source.policy, reading.translator, translators.to_target, problem.first.spaces
+        )
+        return Candidate(name, policy)
+
+    direct = Candidate("direct", problem.direct) if problem.direct else None
+    earlier = Candidate("the last result", problem.earlier) if problem.earlier else None
+    unvaried = [
+        name for name, ok in zip(problem.first.spaces.action_names, problem.variation.is_enough, strict=True) if not ok
+    ]
+    if 2 * len(unvaried) > problem.first.spaces.action_size or not reading.responds:
+        finding = "The logs vary too little to learn from, so nothing was. `ferry check` says what to record."
+        return judge.conclude(earlier or direct or mapped("mapped"), [finding] * reading.responds)
+    findings = [f"The logs hardly vary {', '.join(unvaried)}; see `ferry check`."] * bool(unvaried)
+    # The model cannot show what direct transfer loses to late motors or noisy readings.
+    plain = direct if direct and not reading.findings else mapped("mapped")
+    field, starts = [plain], {plain: translators}
+    if "matching" not in settings.without:
+        guess = matching.first_guess(translators, judge.rows, models)
+        translators = matching.match_effects(guess, judge.rows, models, problem.effort)
+        field.append(mapped("matched"))
+        starts[field[-1]] = translators
+    start, actor = max(field, key=judge.imagined), _actor_to_go_on_from(problem, reading)
+    if earlier and actor:
+        findings.append("It went on from the last result.")
+        field.insert(0, earlier)
+    if "refinement" not in settings.without:
+        refining = refinement.Refinement(problem, reading.translator, starts[start], judge.rows, MODEL_STEPS)
+        if earlier and actor and judge.imagined(earlier) > judge.imagined(start):
+            refining.start_from(Policy(Chain([copy.deepcopy(actor)]), problem.first.spaces), judge.rows)
+        for number, pace in enumerate(np.linspace(1, FINAL_PACE, settings.rounds or ROUNDS)):
+            field.append(Candidate(f"refined {number + 1}", refining.improve(judge.rows, float(pace))))
+    best = max(field, key=judge.imagined)
+    span = problem.target.episode_steps * abs(float(models.rows.rewards.mean() - models.reference.rewards.mean()))
+    is_better = judge.imagined(best) > judge.imagined(field[0]) + CLEARLY_BETTER * span
+    return judge.conclude(best if is_better else field[0], findings)
+
+
+def _actor_to_go_on_from(problem: Problem, reading: Reading) -> Actor | None:
+    """Return the last result's own actor, if it has one that reads the states that G now gives."""
+    links = problem.earlier.chain.links if problem.earlier else []
+    if len(links) == 2 and isinstance(links[1], Actor):
+        return links[1] if links[0].sizes["state_size"] == reading.translator.sizes["state_size"] else None
+    return None
+
+
+class Judge:
+    """Scores policies by whole episodes in a model that refinement has not learned in."""
+
+    def __init__(self, problem: Problem, reading: Reading) -> None:
+        self._problem, self._reading, self._trials = problem, reading, Trials(problem, reading.translator)
+        self.rows, self._returns = self._trials.rows(), dict[Candidate, float]()
+
+    @cached_property
+    def _world(self) -> World:
+        problem, models = self._problem, self._problem.source.models
+        model = models.dynamics.adapted(self.rows, models.read_actions(self.rows))
+        steps = problem.effort.of(MODEL_STEPS)
+        fit(model.parameters(), model.loss, self.rows, steps, refinement.MODEL_RATE, problem.effort.advance)
+        return World.around(model, models.reward, self.rows, fence=problem.fence)
+
+    def imagined(self, candidate: Candidate) -> float:
+        if candidate not in self._returns:
+            starts, steps = self._trials.first_states(IMAGINED_EPISODES), self._problem.target.episode_steps
+            self._returns[candidate] = imagined_return(candidate.policy.chain.rest(), self._world, starts, steps)
+        return self._returns[candidate]
+
+    def conclude(self, best: Candidate, findings: list[str]) -> Outcome:
+        """Predict from the episodes that `best` itself ran without noise, or else from the model."""
+        problem, reading, logs = self._problem, self._reading, Candidate(LOGGED, best.policy)
+        reading = replace(reading, findings=reading.findings + findings)
+        episodes = _logged_episodes(problem.first)
+        is_own = [np.abs(surprises(episode, best.policy)).mean() < SAME_ACTIONS / 2 for episode in episodes]
+        for episode, own in zip(episodes, is_own, strict=True):
+            self._trials.adopt(best if own else logs, episode, PREDICTING if own else LOGGED)
+        outcome = conclude(problem, self._trials, best if best.trials else logs, None, reading)
+        if not best.trials:
+            predicted = self.imagined(best)
+            evidence = replace(outcome.evidence, predicted_return=predicted, chosen_return=predicted, episodes=0)
+            outcome = replace(outcome, chosen=best.name, evidence=evidence)
+        return replace(outcome, rounds={each.name: each.policy for each in self._returns} | {best.name: best.policy})
+
+
+def _logged_episodes(data: Transitions) -> list[Transitions]:
+    """Dropped rows split an episode into pieces, and a short one says little of a whole."""
+    pieces = data.episodes()
+    longest = max(map(len, pieces))
+    return [piece for piece in pieces if piece.terminated[-1] or 4 * len(piece) >= longest]
