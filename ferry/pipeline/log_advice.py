@@ -82,6 +82,11 @@ def _drivers(run: Run) -> list[Policy]:
     with suppress(FerryError):
         policies.append(run.policy("translated"))
     policies += filter(
-        None, (direct_policy(each, run.correspondence) for each in sources if each and each.spaces == run.source_spaces)
+        None,
+        (
+            direct_policy(each, run.correspondence)
+            for each in sources
+            if each and each.spaces.observation_names == run.source_spaces.observation_names
+        ),
     )
     return [each for each in policies if each.spaces == run.target_spaces and not each.encoder]

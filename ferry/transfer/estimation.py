@@ -3,6 +3,7 @@
 The source's states are known, so G learns them from readings made to look like the target's.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from ferry.transfer.state_map import RESIDUAL_WIDTH, Affine, fit_to_states, lear
 
 HISTORY = 3
 STEPS = 8000
+BIAS = 0.05
+"""In deviations of a reading."""
 NOISY_FROM = 0.22
 """The share of a reading's error that must swing back at the next step, beyond any that does in the source."""
 
@@ -37,6 +40,8 @@ class Simulated(NamedTuple):
     action_map: np.ndarray
     """(target, source): gives the target's action for one of the source's. G ignores a motor whose row is zero."""
     delay: int
+    missing: Sequence[int] = ()
+    """The states that no reading stands for."""
 
 
 def find_noise(found: Correspondence, probe: Transitions, reference: Transitions) -> np.ndarray:
@@ -66,11 +71,18 @@ def simulated_readings(found: Correspondence, probe: Transitions, noise: np.ndar
     return readings
 
 
+def with_biases(readings: np.ndarray, data: Transitions, generator: np.random.Generator) -> np.ndarray:
+    """Offset each episode's readings a little, so that G does not infer what is missing from exact postures."""
+    episodes = np.cumsum(data.ages == 0) - 1
+    offsets = BIAS * readings.std(axis=0) * generator.standard_normal((episodes[-1] + 1, readings.shape[1]))
+    return (readings + offsets[episodes]).astype(np.float32)
+
+
 def fit_estimator(
     start: Affine, probe: Transitions, simulated: Simulated, models: SourceModels, effort: Effort, shape: Shape
 ) -> tuple[StateTranslator, Tensor]:
     """Return a G that gives the state in which the next action will take effect, and the windows it learned from."""
-    (data, readings, action_map, delay), spaces = simulated, probe.spaces
+    (data, readings, action_map, delay, missing), spaces = simulated, probe.spaces
     sent = np.roll(data.spaces.normalise(data.actions), -delay, axis=0) @ action_map.T
     pretended = replace(
         data, spaces=spaces, observations=readings, next_observations=readings, actions=spaces.denormalise(sent)
@@ -83,7 +95,7 @@ def fit_estimator(
     )
     translator = learnable_translator(start, spaces, inputs, models.dynamics.standardise, width=shape.width)
     translator.ignore_actions(np.abs(action_map).sum(axis=1) == 0)
-    fit_to_states(translator, inputs, states, STEPS, effort)
+    fit_to_states(translator, inputs, states, STEPS, effort, missing)
     return translator, inputs
 
 

@@ -36,13 +36,14 @@ def _strongest(data: Transitions) -> Lag:
     """Leave out each lag's actions in turn: the others stand in for all of it that is not its own effect."""
     size, readings = data.spaces.action_size, data.observations.shape[1]
     count = min((len(data) // ROWS_PER_INPUT - readings) // size, LONGEST_DELAY + 1, int(data.ages.max()) + 1)
-    if count < 1 or not readings:
+    if count < 1 or not readings or data.ended.all():
         return Lag(0, False, False)
     lagged = [data.spaces.normalise(as_applied(data, lag).actions) for lag in range(count)]
     rest = unexplained(data, lagged)
     ratios = np.array([unexplained(data, lagged[:lag] + lagged[lag + 1 :]) / rest for lag in range(count)])
     effects, freedom = np.log(ratios).mean(axis=1), len(data) - readings - count * size - 1
     chance = stats.f.sf((ratios[effects.argmax()].max() - 1) * freedom / size, size, freedom) * readings * count
-    upcoming = np.where(data.ended[:, None], 0, np.roll(lagged[0], -1, axis=0))
-    early = np.log(rest / unexplained(data, [*lagged, upcoming])).mean()
+    inner, earlier = data[~data.ended], [each[~data.ended] for each in lagged]
+    upcoming = np.roll(lagged[0], -1, axis=0)[~data.ended]
+    early = np.log(unexplained(inner, earlier) / unexplained(inner, [*earlier, upcoming])).mean()
     return Lag(int(effects.argmax()), bool(chance < CHANCE), bool(early > EARLY_FROM * effects.max() + 0.05))

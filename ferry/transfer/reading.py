@@ -1,18 +1,21 @@
 """Working out how the target's readings stand for the source's state, and so which kind of G it needs."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch import nn
 
+from ferry.base.errors import FerryError
 from ferry.base.randomness import stream
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
-from ferry.learners.exploration import smoothly_noisy
+from ferry.domains.simulator import COPIES
+from ferry.learners.exploration import hampered, smoothly_noisy
 from ferry.models.links import StateTranslator
 from ferry.transfer.calibration import EXACT_BELOW, PHYSICS_MISFIT, Fitted, calibrate, weigh
 from ferry.transfer.correspondence import DATA, POSITION, Correspondence, main_matches
-from ferry.transfer.estimation import Shape, Simulated, find_noise, fit_estimator, simulated_readings
+from ferry.transfer.estimation import Shape, Simulated, find_noise, fit_estimator, simulated_readings, with_biases
 from ferry.transfer.exploring import with_noise
 from ferry.transfer.probing import as_applied
 from ferry.transfer.problem import Problem
@@ -25,6 +28,7 @@ from ferry.transfer.unmixing import unmix
 PROBE_STEPS = 500
 LONGER_PROBE_STEPS = 2500
 PROBE_SHARE = 0.1
+VARIED_EPISODE_STEPS = 150
 ROWS_PER_READING = 10
 FEWEST_STARTS = 25
 CLEARLY_BETTER = 0.15
@@ -184,14 +188,24 @@ class _Search:
         ]
         if findings:
             to_source = fitted.to_source.weight.detach().cpu().numpy() if fitted.to_source else found.action_map()
-            data = concatenate([source.data, source.reference])
+            data = concatenate([self._varied_data() if names else source.data, source.reference])
             readings = simulated_readings(found, self._probe, noise, data)
-            simulated = Simulated(data, readings, np.linalg.pinv(to_source, rcond=0.05), self._delay)
+            readings = with_biases(readings, data, self._problem.generator) if names else readings
+            action_map = np.linalg.pinv(to_source, rcond=0.05)
+            simulated = Simulated(data, readings, action_map, self._delay, found.missing_readings)
             start, effort = with_extra_columns(found, self._probe), self._problem.effort
             translator, _ = fit_estimator(start, self._probe, simulated, source.models, effort, Shape())
         else:
             translator = linear_translator(with_extra_columns(found, self._probe), spaces).to(source.models.device)
         return Reading(translator, found, self._probe, findings, self._doubts(found, fitted.misfit))
+
+    def _varied_data(self) -> Transitions:
+        """From the source's usual gait alone, G would learn to report its usual speed, whatever the legs do."""
+        source, steps = self._problem.source, len(self._problem.source.data)
+        acting = hampered(source.policy, COPIES, stream(self._problem.seed, "hampering"))
+        with suppress(FerryError):  # A model may be unstable with other physics than its own.
+            return source.simulator.varied(acting, steps, VARIED_EPISODE_STEPS)
+        return source.data
 
     def _doubts(self, found: Correspondence, misfit: float) -> list[str]:
         """Say where the probe cannot vouch for what was taken from it."""
@@ -205,6 +219,8 @@ class _Search:
             reference.spaces.observation_names[column] for column in np.setdiff1d(np.flatnonzero(is_still), trusted)
         ]:
             doubts.append(f"Motion cannot show what stands for {', '.join(names)}; check the correspondence.")
+        if mains and self._problem.source.models.reward_rests_on(found.missing_readings):
+            doubts.append("The reward rests on readings that the target lacks, which G can only estimate.")
         is_learned = len(trusted) < (len(mains) or 1)
         if is_learned and (starts := self._probe.ended.sum()) < FEWEST_STARTS:
             doubts.append(f"The readings' units were learned from only {starts} short episodes; raise target.steps.")

@@ -61,6 +61,18 @@ class SourceModels(nn.Module):
         share = explained_share(self.dynamics(rows.observations, rows.actions), self.dynamics.change(rows))
         return min(share / max(self.dynamics_fit, 0.1), 1.0)
 
+    @torch.no_grad()
+    def reward_rests_on(self, columns: list[int]) -> bool:
+        """Whether most of the reward's variance goes unexplained once those states are another row's."""
+        if not columns:
+            return False
+        test, standardise = self._test, self.reward.standardise_reward
+        before, after = test.observations.clone(), test.next_observations.clone()
+        for states in (before, after):
+            states[:, columns] = states[:, columns].roll(len(states) // 2, dims=0)
+        predicted, _ = self.reward(before, test.actions, after)
+        return explained_share(standardise(predicted), standardise(test.rewards)) < self.reward_fit / 2
+
     @cached_property
     @torch.no_grad()
     def dynamics_fit(self) -> float:

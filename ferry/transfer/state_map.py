@@ -1,5 +1,7 @@
 """State translators that start as a given linear map."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,6 +17,7 @@ from ferry.transfer.effort import Effort
 
 RESIDUAL_WIDTH = 128
 RATE = 5e-3
+STRESS = 6.0
 MOST_EXTRA_COLUMNS = 64
 LEAST_PERSISTENCE = 0.3
 
@@ -46,10 +49,21 @@ def learnable_translator(
     return translator
 
 
-def fit_to_states(translator: StateTranslator, windows: Tensor, states: Tensor, steps: int, effort: Effort) -> None:
-    """Train the residual to give the source `states` that are known to lie behind simulated `windows`."""
+def fit_to_states(
+    translator: StateTranslator,
+    windows: Tensor,
+    states: Tensor,
+    steps: int,
+    effort: Effort,
+    stressed: Sequence[int] = (),
+) -> None:
+    """Train the residual to give the source `states` that are known to lie behind simulated `windows`.
+
+    Errors in the `stressed` columns count for more.
+    """
     assert translator.residual
-    scale = translator.standardise_state.scale[: states.shape[1]]
+    scale = translator.standardise_state.scale[: states.shape[1]].clone()
+    scale[list(stressed)] /= STRESS
 
     def loss(windows: Tensor, states: Tensor) -> Tensor:
         errors = (translator.translate(windows)[:, : len(scale)] - states) / scale

@@ -157,7 +157,7 @@ class Trials:
             paces = [trial.rewards for trial in best.trials]
             watch = Watch(behaviour, self._reader, reward, paces, self._random_reward, window)
             data, whole = view.episode(watch, limit, watch.is_clearly_worse)
-            given_up = not whole and watch.is_clearly_worse()
+            given_up = watch.is_clearly_worse() if not whole else watch.has_fallen_early(data)
         else:
             (data, whole), given_up = view.episode(behaviour, limit), False
         self._keep(candidate, Trial(purpose, data, whole, view.spent, given_up=given_up))
@@ -171,7 +171,7 @@ class Trials:
     def _score(self, trial: Trial) -> None:
         rewards, steps = self.rows(trial.data).rewards.double(), self._view.episode_steps
         trial.rewards, total, left = rewards.cpu().numpy(), float(rewards.sum()), max(steps - len(trial.data), 0)
-        if trial.given_up:
+        if trial.given_up and not trial.whole:
             total += left * trial.rewards[-window_steps(steps) :].mean()
         elif hit_a_limit(trial.data):
             # Where steps cost reward, running into a limit must not pay.

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from ferry.data.history import History, Moment
+from ferry.data.transitions import Transitions
 from ferry.domains.target_view import Behaviour
 from ferry.models.dynamics import RewardModel
 from ferry.models.links import StateTranslator
@@ -35,6 +36,7 @@ class Watch:
         padded = np.full((len(best), max(map(len, best))), np.nan)
         for row, rewards in zip(padded, best, strict=True):
             row[: len(rewards)] = rewards
+        self._best_return, self._best_steps = np.mean([(rewards.sum(), len(rewards)) for rewards in best], axis=0)
         usual = np.nanmean(padded, axis=0)
         # The margin covers an episode's opening, where the best is no better than random either.
         self._bar = usual - (1 - CLEARLY_WORSE) * np.maximum(usual - random, abs(usual.mean() - random))
@@ -47,6 +49,11 @@ class Watch:
             self._rewards.append(float(self._reward(self._state, like.new_tensor(moment.last_actions), state)[0]))
         self._state: torch.Tensor = state
         return self._behaviour(moment)
+
+    def has_fallen_early(self, episode: Transitions) -> bool:
+        """Whether it ended with far less than the best policy collects before it does."""
+        is_short = len(episode) < CLEARLY_WORSE * self._best_steps
+        return bool(episode.terminated[-1]) and is_short and sum(self._rewards) < CLEARLY_WORSE * self._best_return
 
     def is_clearly_worse(self) -> bool:
         if (steps := len(self._rewards)) < self._window:

@@ -82,3 +82,46 @@ def test_datasets_in_and_out(follow):
     assert f"Log: monday.csv has {len(data) - 30} transitions in 30 episodes" in follow("datasets.md")
     converted = package.load_dataset("monday.h5")
     np.testing.assert_allclose(converted.next_observations, data.next_observations[~data.ended], rtol=1e-5)
+
+
+MY_ROBOT = """
+import gymnasium
+
+
+class Robot:
+    "A cart with a weaker motor, on a clock that runs on between episodes."
+
+    def __enter__(self):
+        self.env, self.clock = gymnasium.make("InvertedPendulum-v5").unwrapped, 1.8e9
+        self.env.model.actuator_gear[:] *= 0.5
+        self.env.reset(seed=0)
+        return self
+
+    def go_to_start(self):
+        self.reading, self.clock = self.env.reset()[0], self.clock + 5
+
+    def wait_for_reading(self):
+        self.clock += self.env.dt
+        return self.clock, self.reading
+
+    def send(self, action):
+        assert abs(action[0]) <= 2.5
+        self.reading = self.env.step(action)[0]
+
+    def stop(self):
+        self.send([0.0])
+
+    def __exit__(self, *error):
+        self.stop()
+"""
+
+
+def test_from_simulation_to_your_robot(follow, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("my_robot.py").write_text(MY_ROBOT)
+    printed = follow("real-robot.md")
+    header = (TESTS.parent / "docs/guides/real-robot.md").read_text().partition("```text\n")[2].splitlines()[0]
+    assert Path("logs/2.csv").read_text().splitlines()[0] == header
+    for text in ("the motors answer 0 step(s)", "slide  enough", "steps are from 2.csv", "nothing was measured"):
+        assert text in printed
+    assert (results("cart")["translated"], Path("cart.onnx").exists()) == (None, True)
