@@ -10,6 +10,7 @@ from ferry.data.limits import held, is_outside
 from ferry.data.replay import Rows
 from ferry.models.dynamics import Dynamics, RewardModel
 from ferry.models.links import Chain
+from ferry.transfer.dead_ends import DeadEnds
 from ferry.transfer.fence import Fence
 
 HORIZON_SHARE = 0.5
@@ -33,19 +34,18 @@ class World:
     rewards: tuple[Tensor, Tensor]
     poor_reward: Tensor
     """What an episode is taken to earn at each step once it has left them."""
-    fence: Fence | None
+    fence: Fence | None = None
+    dead_ends: DeadEnds | None = None
 
     @classmethod
-    def around(
-        cls, dynamics: Dynamics, reward: RewardModel, rows: Rows, *more_states: Tensor, fence: Fence | None = None
-    ) -> "World":
+    def around(cls, dynamics: Dynamics, reward: RewardModel, rows: Rows, *more_states: Tensor) -> "World":
         def widened(values: Tensor) -> tuple[Tensor, Tensor]:
             low, high = values.aminmax(dim=0)
             margin = MARGIN * (high - low) + 1e-3
             return low - margin, high + margin
 
         states = torch.cat([rows.observations, rows.next_observations, *more_states])
-        return cls(dynamics, reward, widened(states), widened(rows.rewards), rows.rewards.quantile(0.1), fence)
+        return cls(dynamics, reward, widened(states), widened(rows.rewards), rows.rewards.quantile(0.1))
 
     def step(self, states: Tensor, actions: Tensor, noise: float, last: Rows | None = None) -> tuple[Rows, Tensor]:
         """Return the step that follows `last`, and a (batch,) mask of the rows that had to be held."""
@@ -58,6 +58,8 @@ class World:
         if self.fence:
             ranges = self.fence.states
             terminated = torch.maximum(terminated, is_outside(reached[:, : ranges.shape[1]], ranges).any(dim=1))
+        if self.dead_ends:
+            terminated = torch.maximum(terminated, self.dead_ends.holds(next_states))
         rows = Rows(states, actions, next_states, rewards.clamp(*self.rewards), terminated, terminated)
         return rows, (reached != next_states).any(dim=1)
 

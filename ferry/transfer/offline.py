@@ -93,7 +93,7 @@ class Judge:
 
     def __init__(self, problem: Problem, reading: Reading) -> None:
         self._problem, self._reading, self._trials = problem, reading, Trials(problem, reading.translator)
-        self.rows, self._returns = self._trials.rows(), dict[Candidate, float]()
+        self.rows, self._returns = problem.alive(self._trials.rows()), dict[Candidate, float]()
 
     @cached_property
     def _world(self) -> World:
@@ -101,7 +101,7 @@ class Judge:
         model = models.dynamics.adapted(self.rows, models.read_actions(self.rows))
         steps = problem.effort.of(MODEL_STEPS)
         fit(model.parameters(), model.loss, self.rows, steps, refinement.MODEL_RATE, problem.effort.advance)
-        return World.around(model, models.reward, self.rows, fence=problem.fence)
+        return problem.world(model, self.rows)
 
     def imagined(self, candidate: Candidate) -> float:
         if candidate not in self._returns:

@@ -1,25 +1,29 @@
 """What every method is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from ferry.base.randomness import stream
+from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.simulator import Simulator
 from ferry.domains.target_view import TargetView
 from ferry.learners.exploration import uniform
 from ferry.models.critic import Critic
+from ferry.models.dynamics import Dynamics
 from ferry.models.policy import Policy
 from ferry.transfer.correspondence import Correspondence
+from ferry.transfer.dead_ends import DeadEnds
 from ferry.transfer.direct import direct_policy
 from ferry.transfer.effort import Effort
 from ferry.transfer.exploring import exploring
 from ferry.transfer.fence import Fence
+from ferry.transfer.imagination import World
 from ferry.transfer.lag import find_lag
 from ferry.transfer.probing import EPISODE_STEPS, find_delay, probe_target
 from ferry.transfer.settings import TranslateSettings
@@ -65,8 +69,17 @@ class Problem:
         return bool(self.target.spaces.limits) or not self.target.is_live
 
     @cached_property
-    def fence(self) -> Fence | None:
-        return Fence.of(self.correspondence, self.source.models.device)
+    def dead_ends(self) -> DeadEnds | None:
+        return DeadEnds.find(self.source.policy, self.critic, self.source.models)
+
+    def alive(self, rows: Rows) -> Rows:
+        """Return translated `rows` up to any dead end, which then counts as a fall."""
+        return self.dead_ends.cut(rows) if self.dead_ends else rows
+
+    def world(self, dynamics: Dynamics, rows: Rows, *more_states: Tensor) -> World:
+        """Return a model of the target, with its limits, around translated `rows`."""
+        world = World.around(dynamics, self.source.models.reward, rows, *more_states)
+        return replace(world, fence=Fence.of(self.correspondence, self.source.models.device), dead_ends=self.dead_ends)
 
     @cached_property
     def direct(self) -> Policy | None:

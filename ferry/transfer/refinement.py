@@ -1,5 +1,7 @@
 """Improving the translated policy for value, where the target cannot copy the source's motion and needs its own."""
 
+from functools import partial
+
 import torch
 
 from ferry.data.replay import Rows
@@ -55,14 +57,14 @@ class Refinement:
         problem, actor = self._problem, policy.chain.actor if policy else self._first
         self._learning: Search | ValueLearning
         if 1 / (1 - self._discount) > LONGEST_CRITIC_HORIZON:
-            self._learning = Search(actor, self.dynamics, problem.source.models.reward, problem.effort, problem.fence)
+            self._learning = Search(actor, partial(problem.world, self.dynamics), problem.effort)
         else:
             critic = problem.critic.adapted(rows.observations, self._to_source)
             self._learning = ValueLearning(problem, actor, critic, self.dynamics, self._source_states)
 
     def improve(self, rows: Rows, pace: float) -> Policy:
         """Learn from target `rows`, with translated states and rewards, at `pace` times the full rate."""
-        effort, model = self._problem.effort, self.dynamics
+        effort, model, rows = self._problem.effort, self.dynamics, self._problem.alive(rows)
         fit(model.parameters(), model.loss, rows, effort.of(self._model_steps), MODEL_RATE, effort.advance)
         self._model_steps = MODEL_STEPS
         actor = self._learning.improve(rows, pace)

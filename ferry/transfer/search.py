@@ -1,6 +1,7 @@
 """Improving an actor by evolution in the model, for tasks whose discount looks too far ahead for a critic to follow."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,10 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ferry.data.replay import Rows
-from ferry.models.dynamics import Dynamics, RewardModel
 from ferry.models.links import Actor
 from ferry.transfer.effort import Effort
-from ferry.transfer.fence import Fence
 from ferry.transfer.imagination import World, episode_returns
 
 GENERATIONS = 12
@@ -29,14 +28,11 @@ STATE_NOISE = 0.05
 @dataclass
 class Search:
     actor: Actor
-    dynamics: Dynamics
-    reward: RewardModel
+    world: Callable[[Rows], World]
     effort: Effort
-    fence: Fence | None = None
 
     def improve(self, rows: Rows, pace: float) -> Actor:
-        world = World.around(self.dynamics, self.reward, rows, fence=self.fence)
-        self.actor = _search(self.actor, world, rows, pace, self.effort)
+        self.actor = _search(self.actor, self.world(rows), rows, pace, self.effort)
         return self.actor
 
 

@@ -13,7 +13,6 @@ from ferry.models.dynamics import Dynamics
 from ferry.models.links import Actor, Chain
 from ferry.transfer import imagination
 from ferry.transfer.effort import Effort
-from ferry.transfer.imagination import World
 from ferry.transfer.problem import Problem
 
 WARM_UP_BURSTS = 8
@@ -29,6 +28,8 @@ ACTOR_RATE = 3e-4
 CRITIC_RATE = 1e-3
 AVERAGING = 0.2
 FALL_COST_SHARE = 1.5
+DEAD_END_SHARE = 0.08
+"""Noisy rollouts meet dead ends far more often than the target does, and the whole cost would make the gait timid."""
 STRIDE = 0.2
 """How far a typical action moves in one round, as a share of half its range."""
 
@@ -46,6 +47,8 @@ class ValueLearning:
         self._return_steps = max(self._rollout_steps // RETURNS_PER_ROLLOUT, FEWEST_RETURN_STEPS)
         self._learner = ActorCritic(copy.deepcopy(self._last), critic, LearnerSettings())
         self._fall_cost = FALL_COST_SHARE * return_lost_by_ending(self._models.rows)
+        if problem.dead_ends:
+            self._fall_cost = DEAD_END_SHARE * return_lost_by_ending(problem.alive(self._models.rows))
         if (limits := problem.target.spaces.limits) and limits.readings:
             # Where steps cost reward, running into a limit must not pay.
             self._fall_cost += max(-float(self._models.reference.rewards.mean()), 0) / (1 - self._discount)
@@ -55,9 +58,7 @@ class ValueLearning:
         effort, learner = self._effort, self._learner
         learner.set_learning_rates(pace * ACTOR_RATE, pace * CRITIC_RATE)
         real = Replay.holding(self._with_fall_cost(rows))
-        self._world = World.around(
-            self._dynamics, self._models.reward, rows, self._source_states, fence=self._problem.fence
-        )
+        self._world = self._problem.world(self._dynamics, rows, self._source_states)
         # On such narrow data, a critic that bootstraps from its own guesses elsewhere runs away within a few rounds.
         low, high = (reward / (1 - self._discount) for reward in self._world.rewards)
         learner.bounds = low.clamp(max=0) - self._fall_cost, high.clamp(min=0)
