@@ -71,7 +71,7 @@ JOBS = [
     *(Job("budgets", task, budget=str(budget)) for task in STUDIED for budget in SMALLER_BUDGETS),
     *(Job("parts", task, without=part) for task in STUDIED for part in get_args(Part) if part != "renders"),
     *(Job("imported", "cheetah-armature", seed=seed) for seed in "012"),
-    *(Job("cameras", task, "unadapted", seed=seed) for task in FILMED for seed in "012"),
+    *(Job("cameras", task, "unadapted") for task in FILMED),
     Job("cameras", "cheetah-pixels", without="renders"),
     *(Job("logs", task, seed=seed) for task in RECORDINGS for seed in "012"),
     *(Job("sighted", QUADRUPED, "direct", seed=seed) for seed in "012"),

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
-from measure import FILMED, STUDIED, Row, read_rows
+from measure import FILMED, QUADRUPED, STUDIED, Row, read_rows
 
 from ferry.base.files import write_text
 from ferry.report.statistics import mean_interval
@@ -155,7 +155,7 @@ def imported() -> str:
 
 def cameras() -> str:
     return table(
-        ["Task", "Source", "Before any target data", "ferry", "Without the source's renders", "`dcc`"],
+        ["Task, seed 0", "Source", "Before any target data", "ferry", "Without the source's renders", "`dcc`"],
         (
             [
                 label(task, rows),
@@ -165,10 +165,57 @@ def cameras() -> str:
                 mean(select(task=task, without="renders")),
                 mean(select(suite="dcc", task=task)),
             ]
-            for task, rows in benchmark_tasks().items()
-            if task in FILMED
+            for task in FILMED
+            if (rows := select(suite="benchmark", task=task, seed="0"))
         ),
     )
+
+
+def logs() -> str:
+    cases = {
+        "20,000 steps of the recording policy": "logs-once",
+        "three rounds of 5,000": "logs-in-rounds",
+        "20,000 steps, untidy": "logs-untidy",
+        "20,000 steps without noise": "logs-noise-free",
+    }
+    lines = (
+        [
+            name,
+            mean(rows, "source"),
+            mean(rows, "direct"),
+            mean(rows),
+            "; ".join(mean([row]) for row in rows),
+            f"{share(rows):.0%}",
+            "; ".join(f"{error(row):+.0%}" for row in rows),
+        ]
+        for name, task in cases.items()
+        if (rows := select(task=task))
+    )
+    return table(["Logs", "Source", "Direct", "ferry", "By seed", "Share", "Prediction's error"], lines)
+
+
+def quadruped() -> str:
+    lines = (
+        [
+            row["seed"],
+            mean([row], "source"),
+            mean(select(suite="sighted", seed=row["seed"]), "direct"),
+            mean([row]),
+            f"{error(row):+.0%}",
+            row["learning_falls"],
+        ]
+        for row in select(suite="benchmark", task=QUADRUPED)
+    )
+    return table(["Seed", "Source", "Direct", "ferry", "Prediction's error", "Falls and limit hits in learning"], lines)
+
+
+def rates() -> str:
+    ratios = [
+        float(row["translated_rate"]) / float(row["source_rate"])
+        for row in select(method="ferry")
+        if row["source_rate"] and row["chosen"].startswith("refined")
+    ]
+    return f"In the {len(ratios)} runs that record it, a refined policy's action rate was {min(ratios):.2f} to {max(ratios):.2f} times the source's."
 
 
 def verdicts() -> str:
@@ -212,7 +259,8 @@ def plot() -> None:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    each.__name__: each for each in (headline, benchmark, rivals, parts, imported, cameras, verdicts, calibration)
+    each.__name__: each
+    for each in (headline, benchmark, rivals, parts, imported, cameras, logs, quadruped, rates, verdicts, calibration)
 }
 
 if __name__ == "__main__":
