@@ -215,7 +215,8 @@ def rates() -> str:
         for row in select(method="ferry")
         if row["source_rate"] and row["chosen"].startswith("refined")
     ]
-    return f"In the {len(ratios)} runs that record it, a refined policy's action rate was {min(ratios):.2f} to {max(ratios):.2f} times the source's."
+    span = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    return f"In the {len(ratios)} runs that record it, a refined policy's action rate was {span} times the source's."
 
 
 def verdicts() -> str:

@@ -53,7 +53,7 @@ class Instance:
         self.frame: Frame | None = None
         """The latest observation's image."""
         self.episode_steps, self._blind, self._needs_reward = episode_steps, blind, needs_reward
-        self._steps, self._is_moving = 0, False
+        self._steps, self._is_moving, self._has_warned = 0, False, False
         self._sent: np.ndarray | None = None
         self._ranges: np.ndarray | None = None
         self.stops = 0
@@ -77,13 +77,17 @@ class Instance:
         """Send the stop action, unless that was the last one. Motors keep a command until they get another."""
         if not (self._is_moving and self.spaces.limits):
             return
-        self._is_moving, self.stops = False, self.stops + 1
         try:
             self._send(self.spaces.stop(self._sent))
         except Exception as error:
-            # An environment may refuse any step after it has itself ended the episode.
-            if not self._is_over:
-                say(f"warning: The stop action failed ({type(error).__name__}: {error}). Stop the machine by hand.")
+            # Some environments refuse any step after their own end, and would say so after every episode.
+            if not (self._is_over and self._has_warned):
+                say(
+                    f"warning: The stop action failed ({type(error).__name__}: {error}). Check that the motors stopped."
+                )
+            self._has_warned = True
+        # Only now, so that one which Ctrl-C interrupts is sent again.
+        self._is_moving, self.stops = False, self.stops + 1
 
     def reset(self, seed: int) -> np.ndarray:
         """Start an episode and return its first observation, (observation_size,)."""

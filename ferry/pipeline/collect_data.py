@@ -54,13 +54,17 @@ def inputs(run: Run) -> dict[str, Any]:
     }
 
 
-def target_steps(run: Run, settings: CollectSettings) -> int:
+def target_steps(run: Run, settings: CollectSettings, planned: Mapping[str, int]) -> int:
     """Resets and stop actions come on top."""
     return settings.target_transitions or int(FIRST_SHARE * run.task.settings.target.budget)
 
 
 def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]:
-    policy, generator, wanted = run.policy("source"), stream(run.seed, "collection noise"), target_steps(run, settings)
+    policy, generator, wanted = (
+        run.policy("source"),
+        stream(run.seed, "collection noise"),
+        target_steps(run, settings, {}),
+    )
 
     def write(name: str, data: Transitions, recipe: Recipe) -> None:
         origin = f"{name} {recipe.settings.env}, {settings.policy} policy, seed {run.seed}"

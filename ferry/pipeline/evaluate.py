@@ -48,8 +48,9 @@ def inputs(run: Run) -> dict[str, Any]:
     return run.fingerprints() | {"name": run.task.name, "description": run.task.settings.description}
 
 
-def target_steps(run: Run, settings: EvaluateSettings) -> int:
-    if not run.has_target_environment:
+def target_steps(run: Run, settings: EvaluateSettings, planned: Mapping[str, int]) -> int:
+    has_failed = "translate" not in planned and run.results("translate")["verdict"] == "failed"
+    if not run.has_target_environment or (has_failed and not settings.policies):
         return 0
     with Domain(run.target, blind=True) as domain:
         return len(set(settings.policies) or {"translated"}) * (settings.episodes or 0) * (domain.episode_steps + 1)

@@ -54,6 +54,10 @@ def find_method(name: str, run: Run) -> Method:
     }
     if not run.task.settings.target.budget and (names_function(name) or name in ("finetune", "scratch")):
         raise FerryError(f"--method {name} must act in the target. Give the target an env and steps.")
+    if run.target.machine and name in ("finetune", "scratch"):
+        raise FerryError(
+            f"--method {name} trains in mid-episode, while hardware would hold its last command. Choose another."
+        )
     if names_function(name):
         return Method(rival(rivals.users_method(name, _users_function(name, run))))
     if name not in methods:

@@ -129,11 +129,13 @@ class Run:
 
     @cached_property
     def logged(self) -> list[Transitions]:
-        """The logs without rewards, and without each terminal row that stands in for its own successor."""
+        """The logs without rewards. A terminal row that stands in for its successor gives way to the row before."""
         pieces = []
         for data in (log.data for log in self.logs):
             is_still = (data.observations == data.next_observations).all(axis=1) & (data.frames == data.next_frames)
-            pieces.append(replace(data, rewards=None).keeping(~(data.terminated & is_still)))
+            is_stand_in = data.terminated & is_still
+            fell = data.terminated | (np.roll(is_stand_in, -1) & ~data.ended)
+            pieces.append(replace(data, rewards=None, terminated=fell).keeping(~is_stand_in))
         return pieces
 
     def target_view(self, purpose: str, spent: int = 0) -> TargetView:

@@ -31,8 +31,8 @@ class Stage(Protocol):
     def inputs(self, run: Run) -> dict[str, Any]:
         """Return whatever else its result depends on, apart from earlier stages' outputs."""
 
-    def target_steps(self, run: Run, settings: Any) -> int:
-        """Return the most steps that it takes in the target."""
+    def target_steps(self, run: Run, settings: Any, planned: Mapping[str, int]) -> int:
+        """Return the most steps that it takes in the target. `planned` has those of the stages to run before it."""
 
     def produce(self, run: Run, settings: Any, folder: Path) -> dict[str, Any]:
         """Write the stage's outputs into `folder`, and return its results as JSON values."""
@@ -78,7 +78,9 @@ def _execute(request: Request, run: Run, names: Sequence[str], options: Mapping[
                 raise _too_early(request, names[0], earlier, reason)
         due = list(dropwhile(lambda name: _is_finished(run, name, settings[name]), names))
         if task.settings.target.hardware:
-            steps = {name: STAGES[name].target_steps(run, settings[name]) for name in due}
+            steps: dict[str, int] = {}
+            for name in due:
+                steps[name] = STAGES[name].target_steps(run, settings[name], steps)
             motion.require_consent(run, steps, request.allow_motion)
         for name in names:
             # A stage that runs again may give what it gave before.
@@ -115,7 +117,7 @@ def _execute_stage(run: Run, name: str, settings: Any) -> None:
     }
     with scratch_path(run.folder.path) as scratch, repeatable(run.seed, name):
         scratch.mkdir()
-        with motion.moving(run, name, stage.target_steps(run, settings) if run.target.machine else 0):
+        with motion.moving(run, name, stage.target_steps(run, settings, {}) if run.target.machine else 0):
             results = stage.produce(run, settings, scratch)
         seconds = round(time.perf_counter() - start, 1)
         record |= {"device": str(run.device), "seconds": seconds, "results": results}

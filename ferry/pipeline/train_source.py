@@ -36,7 +36,7 @@ def inputs(run: Run) -> dict[str, Any]:
     return {"source": run.source_fingerprint, "given_policy": given_policy.hashes(run)}
 
 
-def target_steps(run: Run, settings: SourceSettings) -> int:
+def target_steps(run: Run, settings: SourceSettings, planned: Mapping[str, int]) -> int:
     return 0
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from ferry.base.console import progress_bar
+from ferry.base.console import progress_bar, say
 from ferry.base.errors import FerryError
 from ferry.base.files import hash_path, hash_value, read_json, write_json
 from ferry.base.randomness import seed_stream, stream
@@ -23,7 +23,6 @@ from ferry.models.backbones import build_backbone
 from ferry.models.compute import repeatable
 from ferry.models.policy import Policy
 from ferry.models.policy_file import WEIGHTS, read_critic, read_weights, write_policy, write_weights
-from ferry.pipeline import collect_data
 from ferry.pipeline.cache import cached
 from ferry.pipeline.methods import find_method, method_code
 from ferry.pipeline.motion import rescuing
@@ -33,7 +32,7 @@ from ferry.transfer import source_models
 from ferry.transfer.effort import Effort
 from ferry.transfer.probing import probe_source
 from ferry.transfer.problem import Problem, Source
-from ferry.transfer.settings import TranslateSettings
+from ferry.transfer.settings import OWN_METHOD, TranslateSettings
 from ferry.transfer.source_models import SourceModels
 from ferry.transfer.verdict import Scale, judge
 
@@ -72,15 +71,9 @@ def inputs(run: Run) -> dict[str, Any]:
     }
 
 
-def target_steps(run: Run, settings: TranslateSettings) -> int:
-    budget, collected = run.task.settings.target.budget, run.folder.record("collect-data")
-    is_current = collected and collected["inputs"].get("budget") == budget
-    spent = (
-        collected["results"]["target_steps"]
-        if collected and is_current
-        else collect_data.target_steps(run, run.task.settings.collect)
-    )
-    return budget - spent
+def target_steps(run: Run, settings: TranslateSettings, planned: Mapping[str, int]) -> int:
+    spent = planned["collect-data"] if "collect-data" in planned else run.results("collect-data")["target_steps"]
+    return run.task.settings.target.budget - spent
 
 
 def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, Any]:
@@ -164,14 +157,22 @@ def _log_hashes(run: Run) -> list[str]:
 
 
 def _last_result(run: Run) -> Policy | None:
-    """Return the folder's translated policy, if it came of the same source and target and logs were added since."""
+    """Return the folder's translated policy within today's limits, if logs were added and all else is the same."""
     record, now = run.folder.record("translate"), inputs(run)
-    if not (record and record["settings"]["method"] == run.method and run.folder.is_intact(record)):
+    if not (record and record["settings"]["method"] == run.method == OWN_METHOD and run.folder.is_intact(record)):
         return None
-    is_same = all(record["inputs"].get(key) == now[key] for key in ("source", "target", "budget"))
+    before, last, spaces = record["inputs"], run.policy("translated"), run.target_spaces
+    targets = [
+        {key: value for key, value in each["target"].items() if key not in ("limits", "spaces")}
+        for each in (before, now)
+    ]
+    is_same = before["source"] == now["source"] and targets[0] == targets[1]
+    is_same &= last.spaces.model_copy(update={"limits": spaces.limits}) == spaces
     # A log that was mended or taken out may have misled it.
-    is_added_to = set(record["inputs"]["logs"]) < set(now["logs"])
-    return run.policy("translated") if is_same and is_added_to else None
+    if is_same and set(before["logs"]) < set(now["logs"]):
+        return Policy(last.chain, spaces, last.notes, last.encoder)
+    say("Starting afresh: translate goes on from its last result only after logs are added to the same domains.")
+    return None
 
 
 def _source_models(run: Run, data: Transitions, reference: Transitions, share: float) -> SourceModels:

@@ -17,9 +17,12 @@ from ferry.transfer.problem import Problem
 MEASURED_ROWS = 2000
 MARGIN = 0.93
 """Rates with exploration noise and without it differ a little."""
+STILL = 0.01
+"""A rate that is always allowed, for a source policy that holds one action."""
 WEIGHTS = np.geomspace(0.03, 30, 13)
 STEPS = 60
 RATE = 3e-4
+SHRINKING = 0.95
 
 
 class Calming:
@@ -30,7 +33,7 @@ class Calming:
         acting = exploring(source.policy, problem.target, problem.settings, stream(problem.seed, "calming"))
         data = source.simulator.episodes(acting, MEASURED_ROWS, MEASURED_ROWS // 8)
         own = _rate(source.policy.chain, Rows.of(data, source.models.device))
-        self._allowed = MARGIN * problem.settings.action_rate * own
+        self._allowed = max(MARGIN * problem.settings.action_rate * own, STILL)
 
     def calm(self, actor: Actor, rows: Rows) -> None:
         """Smooth `actor` in place, as little as keeps its rate within bounds on the latest of the target's `rows`."""
@@ -46,6 +49,16 @@ class Calming:
             if _rate(chain, latest) <= self._allowed:
                 return
             fit(actor.parameters(), loss, Rows.join([rows.draw(latest.size), latest]), STEPS, RATE)
+        while _rate(chain, latest) > self._allowed:
+            _shrink(actor, latest.observations)
+
+
+@torch.no_grad()
+def _shrink(actor: Actor, states: Tensor) -> None:
+    """Draw its actions toward their mean, which always slows them."""
+    last = actor.network.layers[-1]
+    last.bias += (1 - SHRINKING) * last.weight @ actor.features(states).mean(dim=0)
+    last.weight *= SHRINKING
 
 
 @torch.no_grad()

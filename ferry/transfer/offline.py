@@ -8,7 +8,7 @@ import numpy as np
 
 from ferry.data.transitions import Transitions
 from ferry.models.fitting import fit
-from ferry.models.links import Actor, Chain
+from ferry.models.links import Chain
 from ferry.models.policy import Policy
 from ferry.transfer import matching, refinement
 from ferry.transfer.direct import translated_policy
@@ -64,10 +64,14 @@ def from_logs(reading: Reading, problem: Problem) -> Outcome:
         translators = matching.match_effects(guess, judge.rows, models, problem.effort)
         field.append(mapped("matched"))
         starts[field[-1]] = translators
-    start, actor = max(field, key=judge.imagined), _actor_to_go_on_from(problem, reading)
-    if earlier and actor:
-        findings.append("It went on from the last result.")
-        field.insert(0, earlier)
+    start, actor = max(field, key=judge.imagined), None
+    # Its later links must read the states that G now gives.
+    if earlier and (reader := earlier.policy.chain.state_translator):
+        links, sizes = earlier.policy.chain.links, (reader.sizes["state_size"], reading.translator.sizes["state_size"])
+        if sizes[0] == sizes[1] or len(links) > 2:
+            findings.append("It went on from the last result.")
+            field.insert(0, earlier)
+            actor = earlier.policy.chain.actor if len(links) == 2 else None
     if "refinement" not in settings.without:
         refining = refinement.Refinement(problem, reading.translator, starts[start], judge.rows, MODEL_STEPS)
         if earlier and actor and judge.imagined(earlier) > judge.imagined(start):
@@ -78,14 +82,6 @@ def from_logs(reading: Reading, problem: Problem) -> Outcome:
     span = problem.target.episode_steps * abs(float(models.rows.rewards.mean() - models.reference.rewards.mean()))
     is_better = judge.imagined(best) > judge.imagined(field[0]) + CLEARLY_BETTER * span
     return judge.conclude(best if is_better else field[0], findings)
-
-
-def _actor_to_go_on_from(problem: Problem, reading: Reading) -> Actor | None:
-    """Return the last result's own actor, if it has one that reads the states that G now gives."""
-    links = problem.earlier.chain.links if problem.earlier else []
-    if len(links) == 2 and isinstance(links[1], Actor):
-        return links[1] if links[0].sizes["state_size"] == reading.translator.sizes["state_size"] else None
-    return None
 
 
 class Judge:

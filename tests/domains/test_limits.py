@@ -70,10 +70,17 @@ def test_holding_stops_with_the_last_command():
     np.testing.assert_allclose([action for action, _ in calls("step")], [[0.5, 0.5], [0, 0], [0, 0]], atol=1e-5)
 
 
-def test_an_environment_may_refuse_the_stop_action_after_its_own_end(capsys):
+def test_a_stop_action_that_is_refused_after_each_episode_is_told_once(capsys):
     with view(env_kwargs={"strict": True}) as target:
-        assert target.episode(random_actions(2)).whole
-    assert not capsys.readouterr().out
+        assert all(target.episode(random_actions(2)).whole for _ in range(3))
+    assert capsys.readouterr().out.count("The stop action failed") == 1
+
+
+def test_an_interrupted_stop_action_is_sent_again():
+    bench_robot.FAULT[4] = KeyboardInterrupt()
+    with pytest.raises(KeyboardInterrupt), view() as target:
+        target.episode(random_actions(2), 3)
+    assert [action.tolist() for action, _ in calls("step")[3:]] == [[0, 0]] * 2
 
 
 @pytest.mark.parametrize(

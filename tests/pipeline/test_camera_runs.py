@@ -4,6 +4,7 @@ import shutil
 import imageio_ffmpeg
 import numpy as np
 import pytest
+import safetensors.torch
 import toys
 from support import python, write_task
 
@@ -88,6 +89,16 @@ def test_rivals_read_a_camera(ferry, tmp_path, method):
     ferry("run", task, "--out", tmp_path / "run", "--method", method)
     assert package.load_policy(tmp_path / "run/translated").encoder
     assert (report_of(tmp_path / "run")["target_steps"] > 900) == (method == "dcc")
+
+
+def test_resnet18_starts_from_a_file_of_weights_and_is_saved_whole(ferry, tmp_path):
+    resnet = pytest.importorskip("torchvision.models").resnet18()
+    safetensors.torch.save_file(resnet.state_dict(), tmp_path / "weights.safetensors")
+    encoder = 'effort = 0.002\nencoder = "ResNet18"\npretrained = "weights.safetensors"'
+    ferry("run", write_task(tmp_path, *FILMED[:2], ("effort = 0.05", encoder), FILMED[-1]), "--out", tmp_path / "run")
+    policy = package.load_policy(tmp_path / "run/translated")
+    np.testing.assert_allclose(policy.encoder.finder.fine[0].weight.detach(), resnet.conv1.weight.detach(), atol=0.02)
+    assert np.isfinite(policy(np.zeros((3, 24, 32), np.uint8))).all()
 
 
 def test_the_report_gives_each_states_error_where_the_truth_is_known(ferry, tmp_path):

@@ -128,6 +128,7 @@ def test_a_failed_policy_is_not_run(ferry, moved):
     task = hardware_task(moved, ("rounds = 3", "method = 'direct'"), turn=180)
     assert "a failed policy runs on hardware only" in ferry("run", task, "--out", "other", "--allow-motion")
     steps = json.loads(Path("other/report.json").read_text())["target_steps"]
+    ferry("evaluate", task, "--out", "other", "--episodes", 3)
     assert len(calls("step")) + len(calls("reset")) == steps
 
 
@@ -157,7 +158,7 @@ def test_a_target_without_reward_gives_null_results(ferry, moved, reward):
     assert (found["results"]["translated"], found["conduct"]["translated"]["action_size"] > 0) == (None, True)
 
 
-@pytest.mark.parametrize("method", ["dcc", "scratch", "toys:reverse_the_turn"])
+@pytest.mark.parametrize("method", ["dcc", "toys:reverse_the_turn"])
 def test_rivals_keep_the_limits_too(ferry, moved, method):
     task = hardware_task(moved, ("effort = 0.05", "effort = 0.01"))
     ferry("run", task, "--out", "other", "--allow-motion", "--method", method, "--policies", "translated")
@@ -169,6 +170,16 @@ def test_rivals_keep_the_limits_too(ferry, moved, method):
         == json.loads(Path("other/report.json").read_text())["target_steps"]
         <= 1000
     )
+
+
+def test_a_rival_that_trains_in_mid_episode_refuses_hardware_and_keeps_a_simulations_limits(ferry, moved):
+    arguments = "--out", "other", "--method", "scratch", "--allow-motion"
+    assert "trains in mid-episode" in ferry("run", "point.toml", *arguments, fails=True)
+    task = hardware_task(moved, ("hardware = true", "hardware = false"))
+    for stage in ("train-source", "collect-data", "translate"):
+        ferry(stage, task, *arguments)
+    assert_within_limits(CALLS)
+    assert len(calls("step")) + len(calls("reset")) == json.loads(Path("other/report.json").read_text())["target_steps"]
 
 
 @pytest.mark.parametrize("fault", [[np.nan, 0], [0, np.inf], [1.7, 0]])

@@ -4,9 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bench_robot import Bench
-from support import write_task
+from support import CPU, write_task
 
 import ferry as package
+from ferry.pipeline.run import Run
+from ferry.pipeline.run_folder import RunFolder
+from ferry.pipeline.task import load_task
 
 
 @pytest.fixture
@@ -83,6 +86,13 @@ def test_noise_free_logs_give_direct_transfer_and_say_what_is_missing(ferry, lab
 def test_check_finds_a_still_motor_a_lag_and_actions_in_the_wrong_row(ferry, lab, faults, text):
     record("a.csv", lab, **{"noise": (0.4, 0.4)} | faults)
     assert text in ferry("check", "point.toml")
+
+
+def test_a_fall_on_a_logs_last_row_still_counts(ferry, lab):
+    rows = [f"{step / 2},{step},0,1,1,{int(step % 4 == 3)}" for step in range(12)]
+    Path("a.csv").write_text("\n".join(["time,x,y,left,right,terminated", *rows]))
+    (logged,) = Run(load_task("point.toml"), 0, "ferry", RunFolder(Path()), CPU).logged
+    assert logged.next_observations[logged.terminated, 0].tolist() == [3, 7, 11]
 
 
 def test_without_logs_it_says_how_to_get_some(ferry, lab):

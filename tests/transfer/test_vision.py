@@ -4,7 +4,7 @@ import torch
 from support import random_actions, recipe
 
 from ferry.base.randomness import seed_stream
-from ferry.data.frames import Frame, handles
+from ferry.data.frames import Frame, handles, load
 from ferry.data.spaces import Picture
 from ferry.domains.rendering.film import RAYS, best_renderer
 from ferry.domains.simulator import FULL_LIGHT, Simulator
@@ -13,6 +13,7 @@ from ferry.transfer.effort import Effort
 from ferry.transfer.vision.aligning import fit_appearance, fit_view
 from ferry.transfer.vision.finding import Footage
 from ferry.transfer.vision.floor import learn_floor
+from ferry.transfer.vision.tuning import fit_physics
 
 VIEW = np.array([0.5, 0.15, -0.05, 0.1, -0.05, -0.1, 0.15])
 
@@ -36,6 +37,26 @@ def test_the_view_is_found_from_other_steps_under_other_physics(footage):
     view = fit_view(footage, torch.tensor(exact) + errors, footage.data.ages, errors, None)
     missed, unmoved = (np.abs(lens.project(points, each) - exact).mean() for each in (view, 0 * view))
     assert missed < unmoved / 5
+
+
+def test_heavier_motors_are_found_from_the_landmarks_motion(footage):
+    def centre(shift):
+        probe = shoot(1, shift)[1]
+        found = torch.tensor(footage.studio.lens.project(footage.studio.landmarks(probe.frames), VIEW))
+        return fit_physics(footage, VIEW, probe, found, np.random.default_rng(0))
+
+    assert np.abs(centre({"action_rewiring": [1, 2, 0, 5, 4, 3]})).max() < 0.35
+    assert 0.7 < centre({"armature": 0.3})[1] < 1.3
+
+
+def test_a_puck_is_drawn_apart_from_its_goal_and_the_hand(footage):
+    with Simulator(recipe("ferry/SawyerPush-v0"), seed_stream(0, "")) as simulator:
+        studio = simulator.studio(None, seed_stream(0, ""))
+    shots = studio.shoot(random_actions(2), 32, 2).frames
+    before, after = load(shots), load(studio.rearranged(shots))
+    for columns, shift in ((slice(7), 0), (slice(7, 14), 1), (slice(14, None), 2)):
+        np.testing.assert_array_equal(after[:, columns], np.roll(before[:, columns], shift, axis=0))
+    assert footage.studio.rearranged(footage.shots) is None
 
 
 def test_colours_and_the_background_are_read_off_the_frames(footage):

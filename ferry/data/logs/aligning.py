@@ -17,6 +17,7 @@ LONGEST_SILENCE = 0.5
 """Of a control period. A faster stream may lose that many rows without leaving a gap."""
 STALER = 0.3
 """How much older than usual a reading may be, in control periods."""
+FREQUENT_SHARE = 0.9
 TIE = 1e-4
 """Of a control period: times this close are the same but for rounding."""
 
@@ -26,6 +27,8 @@ class Stream(NamedTuple):
 
     steps: Steps
     rows: np.ndarray
+    values: np.ndarray
+    """Their readings or commands."""
     times: np.ndarray
     """Seconds. Where the clock starts again, it is taken to have gone on after a long pause."""
     runs: np.ndarray
@@ -36,13 +39,11 @@ class Stream(NamedTuple):
 
 def align(readings: Steps, commands: Steps, times: tuple[Counter, Counter], period: float | None) -> Steps:
     """Return a row for each step. The two may be one table, and the period is by default that of the commands."""
-    has_command = ~np.isnan(commands.actions).all(axis=1)
-    has_reading = ~np.isnan(readings.readings).all(axis=1) | (not readings.readings.size)
     seconds = [_seconds(each) for each in times]
-    period = period or _interval(seconds[1][has_command], "commands")
+    period = period or _interval(seconds[1][_complete_rows(commands.actions, seconds[1])], "commands")
     pause = 2 * np.ptp(np.concatenate(seconds)) + 10 * period
-    read = _stream(readings, seconds[0], has_reading, period, pause, "readings")
-    sent = _stream(commands, seconds[1], has_command, period, pause, "commands")
+    read = _stream(readings, readings.readings, seconds[0], period, pause, "readings")
+    sent = _stream(commands, commands.actions, seconds[1], period, pause, "commands")
     if read.restarts != sent.restarts:
         raise FerryError(
             f"The readings' clock starts again {read.restarts} time(s), and the commands' {sent.restarts}. "
@@ -68,7 +69,10 @@ def align(readings: Steps, commands: Steps, times: tuple[Counter, Counter], peri
             "Stamp both with one clock, in one unit."
         )
     rewards, terminated = (_summed(name, [read, sent], ticks, period) for name in ("rewards", "terminated"))
-    is_terminal = np.zeros(len(ticks), bool) if terminated is None else (terminated > 0) & acted & is_fresh
+    is_terminal = np.zeros(len(ticks), bool) if terminated is None else terminated > 0
+    # A fall in the last part of a step ends the whole one before it.
+    is_terminal = (is_terminal | np.roll(is_terminal & ~acted, -1)) & acted & is_fresh
+    goes_on &= ~is_terminal
     rows, lost = read.rows[latest], int(np.sum(acted & ~goes_on & ~is_terminal))
     note = f"Aligned readings every {read.interval:.3g} s and commands every {sent.interval:.3g} s to {period:g} s."
     named = {
@@ -76,7 +80,7 @@ def align(readings: Steps, commands: Steps, times: tuple[Counter, Counter], peri
     }
     return Steps(
         readings.spaces.model_copy(update=named | {"control_period": period}),
-        readings.readings[rows],
+        read.values[latest],
         actions,
         rewards,
         is_terminal,
@@ -119,17 +123,40 @@ def _interval(seconds: np.ndarray, kind: str) -> float:
     return float(f"{interval:.4g}")
 
 
-def _stream(steps: Steps, seconds: np.ndarray, is_kept: np.ndarray, period: float, pause: float, kind: str) -> Stream:
+def _complete_rows(values: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Mark the rows that have the most frequent column. Of a burst with a row for each column, that is the last."""
+    is_given = ~np.isnan(values)
+    if not is_given.any():
+        return np.ones(len(values), bool)
+    counts = is_given.sum(axis=0)
+    frequent = np.flatnonzero(counts >= FREQUENT_SHARE * counts.max())
+    return is_given[:, max(frequent, key=lambda column: times[is_given[:, column].argmax()])]
+
+
+def _stream(steps: Steps, values: np.ndarray, seconds: np.ndarray, period: float, pause: float, kind: str) -> Stream:
     # Jitter may swap two rows, and a clock that falls by more than a step has started again.
     restarts = np.cumsum(np.diff(seconds, prepend=seconds[0]) < -period)
-    episodes = np.cumsum(np.roll(steps.is_last, 1))
-    rows = np.flatnonzero(is_kept)
-    rows = rows[np.argsort((seconds + pause * restarts)[rows], kind="stable")]
-    times = (seconds + pause * restarts)[rows]
-    interval = _interval(times, kind)
-    is_gap = np.diff(times) > max(LONGEST_GAP * interval, interval + LONGEST_SILENCE * period)
-    runs = np.cumsum(np.append(False, is_gap | (np.diff(episodes[rows]) != 0)))
-    return Stream(steps, rows, times, runs, interval, int(restarts[-1]))
+    rows = np.argsort(seconds + pause * restarts, kind="stable")
+    times, values = (seconds + pause * restarts)[rows], values[rows]
+    episodes = np.cumsum(np.roll(steps.is_last | steps.terminated | steps.truncated, 1))[rows]
+    is_kept = _complete_rows(values, times)
+    for column in np.flatnonzero(np.isnan(values).any(axis=0)):
+        is_given = ~np.isnan(values[:, column])
+        if interval := Counter(kind, times[is_given], 1).interval:
+            # An empty cell has the column's last value, for as long as the next is not overdue.
+            last = np.maximum.accumulate(np.where(is_given, np.arange(len(rows)), -1))
+            is_kept &= (
+                (last >= 0) & (episodes[last] == episodes) & (times - times[last] <= _longest_gap(interval, period))
+            )
+            values[:, column] = values[last, column]
+    interval = _interval(times[is_kept], kind)
+    is_gap = np.diff(times[is_kept]) > _longest_gap(interval, period)
+    runs = np.cumsum(np.append(False, is_gap | (np.diff(episodes[is_kept]) != 0)))
+    return Stream(steps, rows[is_kept], values[is_kept], times[is_kept], runs, interval, int(restarts[-1]))
+
+
+def _longest_gap(interval: float, period: float) -> float:
+    return max(LONGEST_GAP * interval, interval + LONGEST_SILENCE * period)
 
 
 def _starts(runs: np.ndarray) -> np.ndarray:
@@ -141,7 +168,7 @@ def _steps_of_run(sent: Stream, run: np.ndarray, period: float) -> tuple[np.ndar
 
     A command holds until the next. Where they change at the control period, steps start at the changes.
     """
-    times, values = sent.times[run], sent.steps.actions[sent.rows[run]].astype(float)
+    times, values = sent.times[run], sent.values[run].astype(float)
     end = times[-1] + sent.interval
     changes = times[np.append(True, (values[1:] != values[:-1]).any(axis=1))]
     rate, is_slow = sent.interval / period, sent.interval > (1 - PERIOD_TOLERANCE) * period

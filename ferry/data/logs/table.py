@@ -134,6 +134,7 @@ def _read_rows(
     is_last |= np.roll(numbers.get("starts", np.zeros(len(is_last))) > 0, -1)
     if step := scalars.get("step"):
         counters["step"] = Counter(cells.names[step.place], cells.numbers(step.place), None)
+        is_last[:-1] |= np.diff(counters["step"].values) < 0
     if time := scalars.get("time"):
         counters["time"] = read_times(cells, time.place, layout.time_unit or time.unit, bool(layout.control_period))
     spaces = unbounded_spaces([Part(keys=(), size=len(names))] * bool(names), names, [each.name for each in actions])

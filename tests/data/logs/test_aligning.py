@@ -59,6 +59,34 @@ def test_a_command_that_varies_within_a_step_is_averaged(tmp_path):
     np.testing.assert_allclose(data.actions[:, 0], (np.arange(len(data)) + 0.5) * PERIOD, atol=0.003)
 
 
+@pytest.mark.parametrize("marker", ["truncated", "step", "terminated"])
+def test_no_step_of_a_fast_table_crosses_an_episodes_end(tmp_path, marker):
+    times = np.arange(1000) * 0.002
+    marks = np.arange(1000) % 511 if marker == "step" else np.arange(1000) == 510
+    path = write(
+        tmp_path / "fast.csv",
+        f"t,reading0,motor0,{marker}",
+        times,
+        times + 99 * (times > 1.021),
+        times // PERIOD,
+        marks,
+    )
+    data = read_log(layout_of(path), SPACES).data
+    assert (data.next_observations - data.observations).max() < 1.5 * PERIOD
+    assert (data.ended.sum(), data.terminated.sum()) == (2, marker == "terminated")
+
+
+def test_a_slow_sensor_and_a_row_for_each_motor(tmp_path):
+    seen, sent = np.arange(0, 2, 0.002), np.repeat(np.arange(0, 1.9, PERIOD), 2) + np.tile([0, 1e-4], 38)
+    slow, turn = np.where(np.arange(1000) % 10 == 3, seen, np.nan), np.arange(76) % 2
+    readings = write(tmp_path / "r.csv", "t,fast,slow", seen, seen, slow)
+    commands = write(tmp_path / "c.csv", "t,one,two", sent, *(np.where(turn == each, sent, np.nan) for each in (0, 1)))
+    data = ferry.load_dataset(readings, commands=commands)
+    lead = data.observations[:, 0] - data.observations[:, 1]
+    assert (len(data), 0 <= lead.min() <= lead.max() < 0.02) == (37, True)
+    np.testing.assert_allclose(np.diff(data.actions), 1e-4, atol=1e-6)
+
+
 def test_slower_commands_are_held(tmp_path):
     data = two_files(tmp_path, np.arange(0, 2, 0.01), np.arange(0, 1.9, 2 * PERIOD))
     np.testing.assert_allclose(data.actions[:, 0], np.repeat(np.arange(19) * 0.1, 2), atol=1e-5)
