@@ -56,6 +56,18 @@ def hampered(policy: Policy, copies: int, generator: np.random.Generator) -> Beh
     return behave
 
 
+def misled(behaviour: Behaviour, deviations: np.ndarray, copies: int, generator: np.random.Generator) -> Behaviour:
+    """Give each episode its own false offsets to the readings, of up to about their `deviations`."""
+    offsets = np.zeros((copies, len(deviations)), np.float32)
+
+    def behave(moment: Moment) -> np.ndarray:
+        for copy in moment.copies[moment.starting]:
+            offsets[copy] = generator.random() * deviations * generator.standard_normal(len(deviations))
+        return behaviour(moment._replace(observations=moment.observations + offsets[moment.copies]))
+
+    return behave
+
+
 def scripted(actions: np.ndarray) -> Behaviour:
     """Send (steps, action_size) in order, in one episode of one copy."""
     waiting = iter(actions)

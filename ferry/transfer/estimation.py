@@ -40,8 +40,8 @@ class Simulated(NamedTuple):
     action_map: np.ndarray
     """(target, source): gives the target's action for one of the source's. G ignores a motor whose row is zero."""
     delay: int
-    missing: Sequence[int] = ()
-    """The states that no reading stands for."""
+    stressed: Sequence[int] = ()
+    """The states whose errors count for more."""
 
 
 def find_noise(found: Correspondence, probe: Transitions, reference: Transitions) -> np.ndarray:
@@ -82,7 +82,7 @@ def fit_estimator(
     start: Affine, probe: Transitions, simulated: Simulated, models: SourceModels, effort: Effort, shape: Shape
 ) -> tuple[StateTranslator, Tensor]:
     """Return a G that gives the state in which the next action will take effect, and the windows it learned from."""
-    (data, readings, action_map, delay, missing), spaces = simulated, probe.spaces
+    (data, readings, action_map, delay, stressed), spaces = simulated, probe.spaces
     sent = np.roll(data.spaces.normalise(data.actions), -delay, axis=0) @ action_map.T
     pretended = replace(
         data, spaces=spaces, observations=readings, next_observations=readings, actions=spaces.denormalise(sent)
@@ -95,7 +95,7 @@ def fit_estimator(
     )
     translator = learnable_translator(start, spaces, inputs, models.dynamics.standardise, width=shape.width)
     translator.ignore_actions(np.abs(action_map).sum(axis=1) == 0)
-    fit_to_states(translator, inputs, states, STEPS, effort, missing)
+    fit_to_states(translator, inputs, states, STEPS, effort, stressed)
     return translator, inputs
 
 

@@ -19,9 +19,10 @@ from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading
 from ferry.transfer.state_map import linear_translator
 from ferry.transfer.trials import Candidate, Tests, Trials
+from ferry.transfer.vision.filming import shoot
 from ferry.transfer.vision.finding import Views, typical_errors
 from ferry.transfer.vision.seen import encoded, seen_spaces, through
-from ferry.transfer.vision.sight import any_look_encoder, shoot
+from ferry.transfer.vision.sight import any_look_encoder
 from ferry.transfer.vision.tracking import estimator, learn_head
 
 PREDICTING_SHARE = 0.12

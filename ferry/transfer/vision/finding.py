@@ -44,6 +44,8 @@ class Footage(NamedTuple):
     """(rows, landmarks, 3)"""
     is_random: np.ndarray
     """(rows,): whether the row is from a short episode of random actions, as the target's probe is."""
+    is_tuned: bool = False
+    """Whether it was shot under physics like the target's, and unlike the source's."""
 
     @property
     def shots(self) -> np.ndarray:

@@ -1,8 +1,6 @@
 """The image translator from start to end: find landmarks in any look, adapt to the target's, and read the state."""
 
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,33 +10,20 @@ from torch import Tensor
 
 from ferry.base.errors import FerryError
 from ferry.base.files import hash_path
-from ferry.base.randomness import seed_stream, stream
-from ferry.data.transitions import Transitions, concatenate
-from ferry.domains.simulator import COPIES, Physics, Studio
-from ferry.learners.exploration import noisy, uniform
+from ferry.data.transitions import Transitions
 from ferry.models.encoder import Encoder
-from ferry.transfer import probing
 from ferry.transfer.effort import IMAGE_STEP, Effort
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import LONGER_PROBE_STEPS, PROBE_SHARE, Reading
 from ferry.transfer.vision import tracking
 from ferry.transfer.vision.aligning import fit_appearance, fit_view
+from ferry.transfer.vision.filming import shoot, under_like_physics, with_mistakes
 from ferry.transfer.vision.finding import Footage, Views, learn_landmarks, typical_errors
 from ferry.transfer.vision.floor import learn_floor
 from ferry.transfer.vision.painting import Appearance
 from ferry.transfer.vision.seen import encoded
-from ferry.transfer.vision.tuning import fit_physics
 from ferry.transfer.vision.unaided import LANDMARKS, learn_unaided
 
-RANDOM_STEPS = 6400
-POLICY_STEPS = 24_000
-VARIED_STEPS = 48_000
-OTHER_PHYSICS_FROM = 0.35
-TUNED_SHARE = 0.4
-"""Both are shares of the usual range of random physics."""
-EPISODE_STEPS = 200
-FEWEST_STEPS = 320
-POLICY_NOISE = np.geomspace(0.05, 1.0, COPIES)
 WIDE_STEPS = 2500
 WIDE_RATE = 6e-3
 NARROWINGS = ((0.3, 500), (0.08, 1000))
@@ -67,12 +52,12 @@ def learn_to_see(problem: Problem) -> Sight:
         footage = shoot(problem)
     except FerryError as error:
         return _without_renders(problem, probe, f"The source cannot be drawn ({error})")
-    encoder = any_look_encoder(problem, footage)
+    encoder, footage = any_look_encoder(problem, footage), with_mistakes(problem, footage)
     assert probe.frames is not None
     pixels = encoder.pixels(probe.frames)
     camera, errors, doubts = _adapt(encoder, footage, pixels, probe.ages, problem.effort)
     found = _found(encoder, pixels)
-    footage = _under_like_physics(problem, footage, camera, probe, found)
+    footage = under_like_physics(problem, footage, camera, probe, found)
     heights = learn_floor(encoder, footage, camera, pixels, found, problem.effort)
     guesses = tracking.learn_head(encoder, footage, Views(camera, LAST_SHARE), errors, heights, problem.effort)
     azimuth, elevation = np.degrees(camera[:2])
@@ -89,47 +74,6 @@ def learn_to_see(problem: Problem) -> Sight:
 def planned_updates(effort: Effort) -> int:
     image_steps = sum(map(effort.of, (WIDE_STEPS, *(steps for _, steps in NARROWINGS))))
     return IMAGE_STEP * image_steps + tracking.planned_updates(effort)
-
-
-def shoot(problem: Problem) -> Footage:
-    """Record the source under random actions and under its policy, mostly with other physics."""
-    source, generator = problem.source, stream(problem.seed, "footage noise")
-    studio = source.simulator.studio(problem.settings.camera, seed_stream(problem.seed, "footage"))
-    acting, spaces = noisy(source.policy, POLICY_NOISE, generator), source.simulator.spaces
-    steps = partial(_steps, problem, studio)
-    random = studio.shoot(uniform(spaces, generator), steps(RANDOM_STEPS), probing.EPISODE_STEPS)
-    pieces = [random, studio.shoot(acting, steps(POLICY_STEPS), EPISODE_STEPS)]
-    with suppress(FerryError):  # A model may be unstable with other physics than its own.
-        pieces.append(studio.shoot(acting, steps(VARIED_STEPS), EPISODE_STEPS, Physics()))
-    data = concatenate(pieces)
-    assert data.frames is not None
-    assert problem.target.spaces.picture
-    studio.settle(data.frames[:: len(data) // 500 + 1], problem.target.spaces.picture.aspect)
-    return Footage(studio, data, studio.landmarks(data.frames), np.arange(len(data)) < len(random))
-
-
-def _steps(problem: Problem, studio: Studio, count: int) -> int:
-    return max(round(min(problem.effort.share, 1) * count / studio.cost), FEWEST_STEPS)
-
-
-def _under_like_physics(
-    problem: Problem, footage: Footage, view: np.ndarray, probe: Transitions, found: Tensor
-) -> Footage:
-    """Shoot again, if the target moves like the source under other physics."""
-    studio, generator = footage.studio, stream(problem.seed, "tuning")
-    centre = None if problem.is_gentle else fit_physics(footage, view, probe, found, generator)
-    if centre is None or np.abs(centre).max() < OTHER_PHYSICS_FROM:
-        return footage
-    steps, physics = partial(_steps, problem, studio), Physics(centre, TUNED_SHARE)
-    with suppress(FerryError):
-        random = studio.shoot(
-            uniform(footage.data.spaces, generator), steps(RANDOM_STEPS), probing.EPISODE_STEPS, physics
-        )
-        acting = noisy(problem.source.policy, POLICY_NOISE, generator)
-        data = concatenate([random, studio.shoot(acting, steps(POLICY_STEPS + VARIED_STEPS), EPISODE_STEPS, physics)])
-        assert data.frames is not None
-        return Footage(studio, data, studio.landmarks(data.frames), np.arange(len(data)) < len(random))
-    return footage
 
 
 def new_encoder(problem: Problem, landmarks: int) -> Encoder:

@@ -108,7 +108,11 @@ def estimator(
     found = replace(known, target=known.target._replace(spaces=probe.spaces), readings=known.readings + from_image)
     readings = estimation.simulated_readings(found, probe, np.zeros(1), footage.data)
     readings[:, own:] = guesses
-    simulated = estimation.Simulated(footage.data, readings, action_map, delay)
+    # Under other physics refinement moves far, and would find any slack in what the reward is read from.
+    paid = [
+        each for each in known.missing_readings if footage.is_tuned and problem.source.models.reward_rests_on([each])
+    ]
+    simulated = estimation.Simulated(footage.data, readings, action_map, delay, paid)
     return estimation.fit_estimator(found.reading_map(), probe, simulated, problem.source.models, problem.effort, SHAPE)
 
 
