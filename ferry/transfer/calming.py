@@ -17,8 +17,8 @@ from ferry.transfer.problem import Problem
 MEASURED_ROWS = 2000
 MARGIN = 0.93
 """Rates with exploration noise and without it differ a little."""
-STILL = 0.01
-"""A rate that is always allowed, for a source policy that holds one action."""
+STILL = 1e-4
+"""A source policy that holds one action gives no scale."""
 WEIGHTS = np.geomspace(0.03, 30, 13)
 STEPS = 60
 RATE = 3e-4
@@ -33,7 +33,7 @@ class Calming:
         acting = exploring(source.policy, problem.target, problem.settings, stream(problem.seed, "calming"))
         data = source.simulator.episodes(acting, MEASURED_ROWS, MEASURED_ROWS // 8)
         own = _rate(source.policy.chain, Rows.of(data, source.models.device))
-        self._allowed = max(MARGIN * problem.settings.action_rate * own, STILL)
+        self._allowed = MARGIN * problem.settings.action_rate * own if own > STILL else np.inf
 
     def calm(self, actor: Actor, rows: Rows) -> None:
         """Smooth `actor` in place, as little as keeps its rate within bounds on the latest of the target's `rows`."""
@@ -57,8 +57,8 @@ class Calming:
 def _shrink(actor: Actor, states: Tensor) -> None:
     """Draw its actions toward their mean, which always slows them."""
     last = actor.network.layers[-1]
-    last.bias += (1 - SHRINKING) * last.weight @ actor.features(states).mean(dim=0)
-    last.weight *= SHRINKING
+    last.bias.add_((1 - SHRINKING) * last.weight @ actor.features(states).mean(dim=0))
+    last.weight.mul_(SHRINKING)
 
 
 @torch.no_grad()

@@ -53,6 +53,11 @@ def test_it_pays_no_reward_takes_no_seed_and_offers_no_environment():
         "episode",
         "episodes",
         "run",
+        "incidents",
+        "is_live",
+        "is_hardware",
+        "overhead",
+        "share_spent",
     }
 
 

@@ -20,7 +20,7 @@ def test_the_page_works_offline_in_chromium_after_being_moved(tmp_path, ferry):
         page.goto((folder / "report.html").as_uri())
 
         order = page.eval_on_selector_all("body > *", "parts => parts.map(part => part.id)")
-        assert order == ["verdict", "results", "curves", "videos", "correspondence"]
+        assert order == ["verdict", "results", "conduct", "curves", "videos", "correspondence"]
         expect(page.locator("h1")).to_have_text("point: transferred")
         expect(page.locator("#verdict")).to_contain_text(MARKUP)
         expect(page.locator("#results tr > th:first-child")).to_have_text(["Policy", "source", "direct", "translated"])

@@ -4,6 +4,7 @@ import pytest
 from support import recipe
 
 from ferry.domains.domain import Domain
+from ferry.learners.exploration import greedy
 from ferry.models.links import Actor, Chain
 from ferry.models.policy import Policy
 from ferry.report.encoding import write_video
@@ -28,7 +29,7 @@ def test_every_frame_comes_out_once_at_an_even_size(tmp_path, count):
 def performances(built):
     spaces = Domain(built).spaces
     policy = Policy(Chain([Actor(spaces.observation_size, spaces.action_size, 4)]), spaces)
-    return dict.fromkeys(TITLES, perform(built, policy, [0, 1, 2], lambda count: None))
+    return dict.fromkeys(TITLES, perform(built, lambda: greedy(policy), [0, 1, 2], lambda count: None))
 
 
 @pytest.mark.parametrize(

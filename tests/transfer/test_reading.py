@@ -4,9 +4,11 @@ import mujoco
 import numpy as np
 import pytest
 import torch
-from support import CPU, corresponding, learned_models, probe, problem, recipe
+from support import CPU, corresponding, learned_models, probe, problem, recipe, robot
 
 from ferry.data.replay import Rows
+from ferry.models.links import Actor, Chain
+from ferry.models.policy import Policy
 from ferry.transfer.estimation import find_noise
 from ferry.transfer.probing import find_delay
 from ferry.transfer.reading import find_reading
@@ -23,7 +25,8 @@ def models():
 
 def read(models, shift, effort=0.25):
     """Return what was found, and G's error in deviations of each state, on new episodes."""
-    with problem(SPRINGS, recipe("toys:Springs", shift), None, models, budget=12_000, effort=effort) as given:
+    policy = Policy(Chain([Actor(4, 2, 8)]), robot(SPRINGS).spaces)
+    with problem(SPRINGS, recipe("toys:Springs", shift), policy, models, budget=12_000, effort=effort) as given:
         reading = find_reading(given)
     delay = shift.get("action_delay", 0)
     truth = probe(recipe("toys:Springs", {key: value for key, value in shift.items() if "action" in key}), 600, seed=5)

@@ -11,7 +11,7 @@ from ferry.transfer.vision.finding import WIDE, Footage, Views
 from ferry.transfer.vision.painting import Appearance
 
 COMPARED_ROWS = 1000
-FEWEST_STARTS = 5
+FEWEST_STARTS = 25
 FIRST_GUESSES = 150
 FOLLOWED_GUESSES = 3
 FARTHEST = 1.6
