@@ -33,6 +33,7 @@ DISTILLED_ROWS = 50_000
 class Proposal(NamedTuple):
     policy: Policy
     finding: str | None = None
+    doubt: str | None = None
 
 
 Rival = Callable[[Problem], Proposal]
@@ -43,7 +44,7 @@ def run_rival(name: str, rival: Rival, problem: Problem) -> Outcome:
     tests = Tests(problem.target)
     reserve = tests.within(PREDICTING_SHARE)
     with problem.target.keeping(reserve):
-        policy, finding = rival(problem)
+        policy, finding, doubt = rival(problem)
 
     def judge(policy: Policy, problem: Problem) -> Outcome:
         view, known, reader = problem.target, problem.correspondence, policy.chain.state_translator
@@ -52,7 +53,9 @@ def run_rival(name: str, rival: Rival, problem: Problem) -> Outcome:
         )
         reader = reader or linear_translator(known.reading_map(), view.spaces).to(problem.source.models.device)
         trials, candidate = Trials(problem, reader, tests), Candidate(name, policy)
-        reading = Reading(reader, known, problem.first, [finding] if finding else [], doubts)
+        reading = Reading(
+            reader, known, problem.first, [finding] if finding else [], doubts + [doubt] if doubt else doubts
+        )
         if not view.is_live:
             return Judge(problem, reading).conclude(candidate, [])
         with view.keeping(view.remaining - reserve):
@@ -86,7 +89,10 @@ def unadapted(problem: Problem) -> Proposal:
     row = encoded(replace(problem.first[:1], truncated=np.ones(1, bool)), encoder)
     reader, _ = estimator(problem, known, footage, guesses, row, np.linalg.pinv(known.action_map()), 0)
     policy = translated_policy(problem.source.policy, reader, corresponding_actions(known)[0], problem.target.spaces)
-    return Proposal(Policy(policy.chain, policy.spaces, policy.notes, encoder))
+    return Proposal(
+        Policy(policy.chain, policy.spaces, policy.notes, encoder),
+        doubt="G has met no target frame, so it may misread the state.",
+    )
 
 
 def users_method(name: str, function: Callable[[Problem], Any]) -> Rival:

@@ -89,6 +89,7 @@ def test_rivals_read_a_camera(ferry, tmp_path, method):
     ferry("run", task, "--out", tmp_path / "run", "--method", method)
     assert package.load_policy(tmp_path / "run/translated").encoder
     assert (report_of(tmp_path / "run")["target_steps"] > 900) == (method == "dcc")
+    assert bool(report_of(tmp_path / "run")["evidence"]["doubts"]) == (method == "unadapted")
 
 
 def test_resnet18_starts_from_a_file_of_weights_and_is_saved_whole(ferry, tmp_path):
