@@ -239,7 +239,7 @@ def calibration() -> str:
     return (
         f"The prediction was within {LARGEST_ERROR:.0%} of the source's return on {len(close)} of {len(rows)} runs "
         f"({len(close) / len(rows):.0%}).\n"
-        f"Of the {len(poor)} runs under half of source, {flattered} were called `transferred`."
+        f"Runs under half of source: {len(poor)}, of which {flattered} were called `transferred`."
     )
 
 

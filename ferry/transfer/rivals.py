@@ -54,7 +54,7 @@ def run_rival(name: str, rival: Rival, problem: Problem) -> Outcome:
         reader = reader or linear_translator(known.reading_map(), view.spaces).to(problem.source.models.device)
         trials, candidate = Trials(problem, reader, tests), Candidate(name, policy)
         reading = Reading(
-            reader, known, problem.first, [finding] if finding else [], doubts + [doubt] if doubt else doubts
+            reader, known, problem.first, [finding] if finding else [], [*doubts, doubt] if doubt else doubts
         )
         if not view.is_live:
             return Judge(problem, reading).conclude(candidate, [])
