@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import torch
 
 from ferry.base.randomness import seed_stream, stream
 from ferry.domains.domain import Domain
@@ -23,7 +22,7 @@ EPOCH = 1.8e9
 
 def record(task: Path, policy_file: Path, log: Path, steps: int, seed: int, untidy: bool = False) -> None:
     """Write a row for each step. An `untidy` robot writes fast readings there, and its commands beside them."""
-    run = Run(load_task(str(task)), seed, "ferry", RunFolder(task.parent), torch.device("cpu"))
+    run = Run(load_task(str(task)), seed, "ferry", RunFolder(task.parent))
     generator, starts = stream(seed, log.name), seed_stream(seed, log.name)
     onnxruntime.set_seed(int(generator.integers(2**31)))
     readings, commands, clock = [], [], EPOCH

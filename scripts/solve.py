@@ -17,11 +17,11 @@ from ferry.base.files import remove
 from ferry.data.store import write_dataset
 from ferry.domains.classic import GridWorld
 from ferry.domains.domain import Domain, Recipe
-from ferry.domains.rollout import record, rollout, score
+from ferry.domains.rollout import record, rollout, score, uniform
 from ferry.domains.settings import EnvironmentSettings
 from ferry.learners.catalogue import LEARNERS, settings_for
 from ferry.learners.experience import Experience
-from ferry.learners.exploration import greedy, uniform
+from ferry.learners.exploration import greedy
 from ferry.learners.learner import Lesson
 from ferry.learners.settings import LearnerSettings
 from ferry.models.compute import repeatable

@@ -46,9 +46,12 @@ class Rows(NamedTuple):
             observations=self.observations[:, :size], next_observations=self.next_observations[:, :size]
         )
 
+    def places(self, count: int) -> Tensor:
+        """Return `count` row numbers at random, with replacement."""
+        return torch.randint(self.size, (count,), device=self.observations.device)
+
     def draw(self, count: int) -> "Rows":
-        """Return `count` rows at random, with replacement."""
-        return self.take(torch.randint(self.size, (count,), device=self.observations.device))
+        return self.take(self.places(count))
 
 
 class Batch(NamedTuple):

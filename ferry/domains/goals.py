@@ -13,7 +13,7 @@ from ferry.base.errors import FerryError, explained
 from ferry.data.hindsight import Goals
 from ferry.domains.domain import Domain
 from ferry.domains.loading import innermost
-from ferry.domains.rollout import record, rollout
+from ferry.domains.rollout import record, rollout, uniform
 
 KEYS = ("achieved_goal", "desired_goal")
 CHECKED_STEPS = 100
@@ -39,8 +39,7 @@ def find_goals(domain: Domain) -> Goals | None:
 
 def require_true_rewards(domain: Domain, goals: Goals) -> None:
     """A wrapper that changes rewards or goals would make hindsight teach another task."""
-    generator, size = np.random.default_rng(0), domain.spaces.action_size
-    steps = rollout(domain, lambda moment: generator.uniform(-1, 1, (len(moment.copies), size)), range(CHECKED_STEPS))
+    steps = rollout(domain, uniform(domain.spaces, np.random.default_rng(0)), range(CHECKED_STEPS))
     data = record(steps, CHECKED_STEPS)
     after = torch.as_tensor(data.next_observations)
     computed = goals.reward(after[:, goals.achieved], torch.as_tensor(data.observations)[:, goals.desired]).numpy()

@@ -8,11 +8,16 @@ import numpy as np
 
 from ferry.base.errors import FerryError
 from ferry.data.history import Moment
+from ferry.data.spaces import Spaces
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.domain import Domain
 
 Behaviour = Callable[[Moment], np.ndarray]
 """Gives (running copies, action_size), with bounds at ±1."""
+
+
+def uniform(spaces: Spaces, generator: np.random.Generator) -> Behaviour:
+    return lambda moment: generator.uniform(-1, 1, (len(moment.copies), spaces.action_size))
 
 
 class Step(NamedTuple):

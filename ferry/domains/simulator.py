@@ -8,10 +8,10 @@ from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.loading import mujoco_data
 from ferry.domains.randomized import PHYSICS_SIZE, Physics, RandomisedDomain
-from ferry.domains.rollout import Behaviour, record, rollout
+from ferry.domains.rollout import Behaviour, record, rollout, uniform
 from ferry.domains.studio import COPIES, FULL_LIGHT, ModelStudio, SketchStudio, Studio
 
-__all__ = ["COPIES", "FULL_LIGHT", "PHYSICS_SIZE", "ModelStudio", "Physics", "Simulator", "Studio"]
+__all__ = ["COPIES", "FULL_LIGHT", "PHYSICS_SIZE", "ModelStudio", "Physics", "Simulator", "Studio", "uniform"]
 
 
 class Simulator:

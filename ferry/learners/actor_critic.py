@@ -1,6 +1,7 @@
 """The actor-critic update, shared by the off-policy learners and refinement. Its own losses are TD3's."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,8 @@ from ferry.learners.learner import require_finite
 from ferry.learners.settings import LearnerSettings
 from ferry.learners.slow_copy import SlowCopy
 from ferry.models.critic import Critic
-from ferry.models.fitting import descend
+from ferry.models.descent import Descent
+from ferry.models.graphs import Graphs
 from ferry.models.links import Chain
 
 SMOOTHING_NOISE = 0.2
@@ -38,7 +40,7 @@ class ActorCritic:
     """
 
     updates_per_actor_step = 2
-    saved: tuple[str, ...] = ("actor", "critic", "_slow", "_actor_optimiser", "_critic_optimiser", "_updates", "bounds")
+    saved: tuple[str, ...] = ("actor", "critic", "_slow", "_actor_descent", "_critic_descent", "_updates", "bounds")
 
     def __init__(self, actor: Chain, critic: Critic, settings: LearnerSettings, *extras: nn.Parameter) -> None:
         """`extras` are further parameters of the actor's loss."""
@@ -46,9 +48,9 @@ class ActorCritic:
         self._slow = SlowCopy(nn.ModuleList([actor, critic]), settings.target_rate)
         self.slow_actor, self.slow_critic = self._slow.module
         trained = [*(parameter for parameter in actor.parameters() if parameter.requires_grad), *extras]
-        self._actor_optimiser = torch.optim.Adam([{"params": trained}], settings.learning_rate, fused=True)
-        self._critic_optimiser = torch.optim.Adam(critic.parameters(), settings.learning_rate, fused=True)
-        self._updates = 0
+        self._actor_descent = Descent(trained, settings.learning_rate)
+        self._critic_descent = Descent(critic.parameters(), settings.learning_rate)
+        self._updates, self._graphs = 0, Graphs()
         self.bounds: Bounds = None
 
     def later_values(self, observations: Tensor) -> Tensor:
@@ -63,8 +65,9 @@ class ActorCritic:
             wanted = bootstrapped(batch, later_values, self.critic.reward_unit, self.bounds)
         return (self.critic(batch.observations, batch.actions) - wanted).square().mean()
 
-    def actor_loss(self, observations: Tensor, restraint: Restraint | None) -> Tensor:
+    def actor_loss(self, batch: Batch, restraint: Restraint | None) -> Tensor:
         """Return the scalar negative value of the actor's actions, plus the penalties on them."""
+        observations = batch.observations
         actions, strain = self.actor(observations)
         penalty = self.settings.saturation_penalty * strain.square().mean()
         loss = penalty - self.critic(observations, actions, first_only=True).mean()
@@ -84,17 +87,22 @@ class ActorCritic:
         self.critic.calibrate(rewards)
 
     def set_learning_rates(self, actor: float, critic: float) -> None:
-        self._actor_optimiser.param_groups[0]["lr"] = actor
-        self._critic_optimiser.param_groups[0]["lr"] = critic
+        self._actor_descent.set_rate(actor)
+        self._critic_descent.set_rate(critic)
 
     def train(self, batches: Iterable[Batch], move_actor: bool = True, restraint: Restraint | None = None) -> None:
         """Update once for each batch. With `move_actor` off, the critic learns the value of the actor as it is."""
         self._slow.take_statistics()
         for batch in batches:
-            descend(self._critic_optimiser, loss := self.critic_loss(batch))
             self._updates += 1
-            if self._updates % self.updates_per_actor_step == 0:
-                if move_actor:
-                    descend(self._actor_optimiser, loss := self.actor_loss(batch.observations, restraint))
-                self._slow.follow()
+            plan = self._updates % self.updates_per_actor_step == 0, move_actor, restraint
+            loss = self._graphs.run(partial(self._update, *plan), batch, (plan, self.bounds))
         require_finite(loss)
+
+    def _update(self, is_actors_turn: bool, move_actor: bool, restraint: Restraint | None, *columns: Tensor) -> Tensor:
+        loss = self._critic_descent.step(self.critic_loss(batch := Batch(*columns)))
+        if is_actors_turn:
+            if move_actor:
+                loss = self._actor_descent.step(self.actor_loss(batch, restraint))
+            self._slow.follow()
+        return loss

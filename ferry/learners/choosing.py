@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ferry.data.replay import Batch
 from ferry.data.spaces import Spaces
 from ferry.learners.actor_critic import ActorCritic, Restraint
 from ferry.models.networks import chosen
@@ -14,7 +15,8 @@ class ChoosingActorCritic(ActorCritic):
     def later_values(self, observations: Tensor) -> Tensor:
         return self.slow_critic(observations, chosen(self.slow_actor(observations)[0])).amin(dim=0)
 
-    def actor_loss(self, observations: Tensor, restraint: Restraint | None) -> Tensor:
+    def actor_loss(self, batch: Batch, restraint: Restraint | None) -> Tensor:
+        observations = batch.observations
         actions, drives = self.actor(observations)
         gain = (drives.softmax(dim=1) * self._advantages(observations, drives.shape[1])).sum(dim=1).mean()
         loss = self.settings.saturation_penalty * drives.square().mean() - gain

@@ -8,8 +8,9 @@ from torch import Tensor
 from ferry.base.randomness import stream
 from ferry.data.history import Moment
 from ferry.data.replay import Rows
+from ferry.domains.rollout import uniform
 from ferry.learners.experience import Experience
-from ferry.learners.exploration import noise_spread, noisy, uniform
+from ferry.learners.exploration import noise_spread, noisy
 from ferry.learners.learner import Learner, Lesson, needs_discrete
 from ferry.models.choosers import Valuer
 

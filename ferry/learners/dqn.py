@@ -13,7 +13,8 @@ from ferry.learners.off_policy import OffPolicy, Update
 from ferry.learners.settings import LearnerSettings
 from ferry.learners.slow_copy import SlowCopy
 from ferry.models.critic import typical_size
-from ferry.models.fitting import descend
+from ferry.models.descent import Descent
+from ferry.models.graphs import Graphs
 from ferry.models.links import Actor
 from ferry.models.policy import Policy
 
@@ -38,11 +39,11 @@ class ActionValues(nn.Module):
 
 
 class DqnUpdate:
-    saved = ("network", "_slow", "_optimiser", "bounds")
+    saved = ("network", "_slow", "_descent", "bounds")
 
     def __init__(self, network: ActionValues, settings: LearnerSettings, start: Policy | None) -> None:
         self.network, self._slow, self._start = network, SlowCopy(network, settings.target_rate), start
-        self._optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+        self._descent, self._graphs = Descent(network.parameters(), settings.learning_rate), Graphs()
         self.bounds: Bounds = None
 
     def loss(self, batch: Batch, following: Policy | None = None) -> Tensor:
@@ -56,20 +57,24 @@ class DqnUpdate:
         return functional.mse_loss(values, wanted)
 
     def train(self, batches: Iterable[Batch], move_actor: bool = True) -> None:
+        def update(*columns: Tensor) -> Tensor:
+            loss = self._descent.step(self.loss(Batch(*columns), None if move_actor else self._start))
+            self._slow.follow()
+            return loss
+
         self._slow.take_statistics()
         for batch in batches:
-            descend(self._optimiser, loss := self.loss(batch, None if move_actor else self._start))
-            self._slow.follow()
+            loss = self._graphs.run(update, batch, (move_actor, self.bounds))
         require_finite(loss)
 
     def values(self, observations: Tensor) -> Tensor:
         return self.network(observations).amax(dim=1) * self.network.reward_unit
 
     def calibrate(self, rewards: Tensor) -> None:
-        self.network.reward_unit = typical_size(rewards)
+        self.network.reward_unit.copy_(typical_size(rewards))
 
     def set_learning_rates(self, actor: float, critic: float) -> None:
-        self._optimiser.param_groups[0]["lr"] = critic
+        self._descent.set_rate(critic)
 
 
 class Dqn(OffPolicy):

@@ -57,10 +57,6 @@ def greedy(policy: Policy) -> Behaviour:
     return lambda moment: policy.act(history.advance(policy.see(moment)))
 
 
-def uniform(spaces: Spaces, generator: np.random.Generator) -> Behaviour:
-    return lambda moment: generator.uniform(-1, 1, (len(moment.copies), spaces.action_size))
-
-
 def noisy(policy: Policy, deviations: np.ndarray, generator: np.random.Generator) -> Behaviour:
     """Add Gaussian noise, in (copies,) `deviations`."""
     intend = greedy(policy)

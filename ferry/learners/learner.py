@@ -45,6 +45,7 @@ class Learner:
     is_network: ClassVar[bool] = True
     """Whether a policy that it trains on from must be an Actor. Otherwise any policy can lead its first steps."""
     reads_logs: ClassVar[bool] = False
+    gains_from_gpu: ClassVar[bool] = False
     converges: ClassVar[bool] = False
     """Whether its last policy is its best, so that a few lucky episodes should not choose."""
     saved: ClassVar[tuple[str, ...]] = ("policy", "done")

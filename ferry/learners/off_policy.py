@@ -11,10 +11,10 @@ from ferry.base.randomness import stream
 from ferry.data.hindsight import HindsightReplay
 from ferry.data.history import Moment
 from ferry.data.replay import Batch, Replay, Rows, minibatches
-from ferry.domains.rollout import Behaviour
+from ferry.domains.rollout import Behaviour, uniform
 from ferry.learners.actor_critic import Bounds
 from ferry.learners.experience import Experience
-from ferry.learners.exploration import Drift, noise_spread, uniform, varied
+from ferry.learners.exploration import Drift, noise_spread, varied
 from ferry.learners.learner import Learner, Lesson
 from ferry.learners.scouting import OPENING_STEPS, scout
 from ferry.models.critic import Critic
@@ -43,6 +43,7 @@ class OffPolicy(Learner):
         *("width", "batch_size", "learning_rate", "return_steps", "value_scale", "target_rate", "steps_per_update"),
         *("replay_size", "noise", "noise_scale", "hindsight", "hindsight_share"),
     )
+    gains_from_gpu = True
     saved = (*Learner.saved, "update", "replay", "_generator", "_drift", "_is_smooth")
 
     def __init__(self, lesson: Lesson) -> None:

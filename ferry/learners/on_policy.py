@@ -15,7 +15,7 @@ from ferry.learners.experience import Experience
 from ferry.learners.exploration import CORRELATION_STEPS, Drift
 from ferry.learners.learner import Learner, Lesson, require_finite
 from ferry.learners.scouting import OPENING_STEPS, is_flat, scout
-from ferry.models.fitting import descend
+from ferry.models.descent import Descent
 from ferry.models.networks import Mlp, Standardiser
 
 SCOUTING_SPREAD, CAREFUL_SPREAD = 1.0, 0.2
@@ -65,8 +65,8 @@ class OnPolicy(Learner):
         "randomness",
         "_value",
         "_returns",
-        "_optimiser",
-        "_value_optimiser",
+        "_descent",
+        "_value_descent",
         "_generator",
         "_drift",
         "_has_scouts",
@@ -86,8 +86,8 @@ class OnPolicy(Learner):
         self._value.start_at_zero()
         self._returns = Standardiser(1).to(device)
         self.parameters: list[nn.Parameter] = [*self.actor.parameters(), *self.randomness.parameters()]
-        self._optimiser = torch.optim.Adam(self.parameters, settings.learning_rate, eps=1e-5, fused=True)
-        self._value_optimiser = torch.optim.Adam(self._value.parameters(), settings.learning_rate, fused=True)
+        self._descent = Descent(self.parameters, settings.learning_rate, epsilon=1e-5)
+        self._value_descent = Descent(self._value.parameters(), settings.learning_rate)
         self._generator = stream(lesson.seed, "exploration")
         self._drift = Drift(spaces, settings.environments, self._generator)
         self._has_scouts, self._advantage_size = settings.noise == "ornstein-uhlenbeck", 0.0
@@ -99,8 +99,8 @@ class OnPolicy(Learner):
     def advance(self, experience: Experience) -> None:
         if not self.done:
             self._open(experience)
-        for optimiser in (self._optimiser, self._value_optimiser):
-            optimiser.param_groups[0]["lr"] = self._falling_rate()
+        for descent in (self._descent, self._value_descent):
+            descent.set_rate(self._falling_rate())
         sample = self._gather(experience, self.settings.rollout_steps * experience.lanes)
         if self.lesson.start and self.done < min(WARM_UP_STEPS, self.total // 10):
             self.passes(sample, 4, 256, self.fit_values)
@@ -111,7 +111,7 @@ class OnPolicy(Learner):
             self.actor.standardise.observe(sample.observations)
 
     def shape(self, observations: Tensor) -> Tensor:
-        return self.randomness.shape(self.actor(observations, observations)[1])
+        return self.randomness.shape(self.actor.drives(observations))
 
     def ratios(self, sample: Sample, shapes: Tensor) -> Tensor:
         """Return (batch,): how many times likelier each draw is under `shapes` than it was."""
@@ -120,7 +120,7 @@ class OnPolicy(Learner):
 
     def objective(self, sample: Sample, gain: Callable[[Tensor, Tensor], Tensor] = torch.mul) -> Tensor:
         """Return the scalar mean of `gain(ratios, advantages)`, with the bonus for entropy and the cost of strain."""
-        _, drives = self.actor(sample.observations, sample.observations)
+        drives = self.actor.drives(sample.observations)
         shapes, settings = self.randomness.shape(drives), self.settings
         total = gain(self.ratios(sample, shapes), sample.advantages).mean()
         if settings.entropy_bonus:
@@ -128,11 +128,11 @@ class OnPolicy(Learner):
         return total - settings.saturation_penalty * drives.square().mean()
 
     def ascend(self, objective: Tensor) -> None:
-        descend(self._optimiser, -objective)
+        self._descent.step(-objective)
 
     def fit_values(self, sample: Sample) -> None:
         values = self._value(self.actor.standardise(sample.observations))[:, 0]
-        descend(self._value_optimiser, (values - sample.returns).square().mean())
+        self._value_descent.step((values - sample.returns).square().mean())
 
     def passes(self, sample: Sample, epochs: int, batch_size: int, learn: Callable[[Sample], object]) -> None:
         """Go through `sample` in shuffled batches."""
@@ -159,7 +159,7 @@ class OnPolicy(Learner):
             self.actor.standardise.observe(rows.observations)
         elif choices := self.lesson.spaces.choices:
             # Another learner's drives are no logits, and may be close together.
-            best = self.actor(rows.observations, rows.observations)[1].topk(min(len(choices), 2)).values
+            best = self.actor.drives(rows.observations).topk(min(len(choices), 2)).values
             for parameter in self.actor.network.layers[-1].parameters():
                 parameter.mul_(CAREFUL_MARGIN / (best[:, 0] - best[:, -1]).mean().clamp(min=1e-3))
 
@@ -179,7 +179,7 @@ class OnPolicy(Learner):
 
         def behave(moment: Moment) -> np.ndarray:
             observations = torch.as_tensor(moment.observations, device=self.lesson.device)
-            drives = self.actor.network.layers[-1](self.actor.features(observations)).cpu().numpy()
+            drives = self.actor.drives(observations).cpu().numpy()
             drawn, actions = self.randomness.draw(drives, self._drift.draw(moment, shortest))
             draws.append(drawn)
             return actions

@@ -19,8 +19,8 @@ class CurvePoint(NamedTuple):
     """Means over a few episodes without exploration. None where the learner or the task has no such figure."""
 
     steps: int
-    updates: int
-    """How many times the learner has gathered and learned."""
+    progress: int
+    """In the learner's own unit: steps, rounds or updates."""
     mean_return: float
     discounted_return: float
     start_value: float | None
@@ -51,7 +51,7 @@ class Progress:
                 for point in curve[self._shown :]:
                     for name, value in list(point._asdict().items())[2:]:
                         if value is not None:
-                            writer.add_scalar(name, value, point.steps or point.updates)
+                            writer.add_scalar(name, value, point.progress)
         if not self._shown:
             say(f"The learning curve is in {self._folder / TABLE}")
         self._shown = len(curve)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ferry.data.history import Moment
+from ferry.data.replay import Batch
 from ferry.learners.actor_critic import ActorCritic, Restraint
 from ferry.learners.learner import needs_continuous
 from ferry.learners.off_policy import OffPolicy, Update
@@ -57,7 +58,8 @@ class SacUpdate(ActorCritic):
         actions, log_densities = self.draw(observations)
         return self.slow_critic(observations, actions).amin(dim=0) - self.temperature * log_densities
 
-    def actor_loss(self, observations: Tensor, restraint: Restraint | None) -> Tensor:
+    def actor_loss(self, batch: Batch, restraint: Restraint | None) -> Tensor:
+        observations = batch.observations
         actions, log_densities = self.draw(observations)
         log_density = log_densities.mean()
         # The temperature rises while the entropy is under its goal, which is -1 for each action.

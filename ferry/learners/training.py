@@ -44,11 +44,11 @@ class Checkpoint:
 class Training:
     """Runs `learner` in `domain`, and scores it in `testing`, which is another copy."""
 
-    saved = ("_learner", "_experience", "_advances", "_history")
+    saved = ("_learner", "_experience", "_history")
 
     def __init__(self, learner: Learner, domain: Domain, testing: Domain) -> None:
         self._learner, self._lesson, self._testing = learner, learner.lesson, testing
-        self._experience, self._advances = Experience(domain, self._lesson.seed, self._lesson.device), 0
+        self._experience = Experience(domain, self._lesson.seed, self._lesson.device)
         self._size = self._lesson.steps + (self._lesson.logged.size if self._lesson.logged else 0)
         self._finalists: list[tuple[float, Checkpoint]] = []
         self.curve: list[CurvePoint] = []
@@ -62,7 +62,6 @@ class Training:
         with progress_bar("train-source", learner.total, learner.unit, learner.done) as bar:
             while learner.done < learner.total:
                 learner.advance(self._experience)
-                self._advances += 1
                 bar.update(min(learner.done, learner.total) - bar.n)
                 if learner.done * evaluations >= (len(self.curve) + 1) * learner.total:
                     bar.set_postfix_str(str(self._evaluate()), refresh=False)
@@ -92,7 +91,7 @@ class Training:
         values = learner.values(seen[data.ages == 0])
         point = CurvePoint(
             self._experience.steps,
-            self._advances,
+            learner.done,
             scores.mean_return,
             discounted,
             None if values is None else float(values.mean()),

@@ -10,10 +10,14 @@ import torch
 from ferry.base.errors import FerryError, describe_unknown
 from ferry.base.randomness import seed_global_generators, seed_stream
 
+AUTO, CPU = "auto", torch.device("cpu")
+
 
 def choose_device(name: str) -> torch.device:
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    choices = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
+    name, gpus = name.lower(), [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    choices = [AUTO, "cpu", "cuda", *gpus] if gpus else [AUTO, "cpu"]
+    if name == AUTO:
+        return torch.device("cuda") if torch.cuda.is_available() else CPU
     if name.startswith("cuda") and not gpus:
         raise FerryError("PyTorch finds no CUDA device here. Use --device cpu, or install a CUDA build of PyTorch.")
     if name not in choices:

@@ -47,7 +47,7 @@ class Critic(nn.Module):
 
     def calibrate(self, rewards: Tensor) -> None:
         """Take a typical reward's size as the unit, so that one set of learning settings suits any reward scale."""
-        self.reward_unit = typical_size(rewards)
+        self.reward_unit.copy_(typical_size(rewards))
 
     def adapted(self, states: Tensor, action_map: nn.Linear) -> "Critic":
         """Return a copy for `states`, which may have extra columns, and for actions that `action_map` makes ours."""

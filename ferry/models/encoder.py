@@ -89,8 +89,10 @@ class Encoder(nn.Module):
         """Return each cell's logit, (count, landmarks, cells), and its vote, (count, landmarks, 2, cells)."""
         centred = pixels - pixels.mean(dim=(2, 3), keepdim=True)
         contrast = centred.square().mean(dim=(1, 2, 3), keepdim=True).sqrt() + LEAST_CONTRAST
-        outputs = self.finder((centred / contrast).contiguous(memory_format=torch.channels_last))
-        outputs = outputs.flatten(2).unflatten(1, (-1, 3))
+        # Only in training, so that a policy sees alike on every device. A CUDA graph cannot hold the cast's cache.
+        with torch.autocast("cuda", torch.bfloat16, self.training and pixels.is_cuda, cache_enabled=False):
+            outputs = self.finder((centred / contrast).contiguous(memory_format=torch.channels_last))
+        outputs = outputs.float().flatten(2).unflatten(1, (-1, 3))
         return outputs[:, :, 0], self.cells + self.cell_size * outputs[:, :, 1:]
 
     def locate(self, pixels: Tensor) -> Tensor:

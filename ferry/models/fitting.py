@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ferry.data.replay import Rows
+from ferry.models.descent import Descent
+from ferry.models.graphs import Graphs
 from ferry.models.networks import linear_layer
 
 BATCH_SIZE = 256
@@ -25,14 +27,16 @@ def fit(
     advance: Callable[[int], object] = lambda steps: None,
     batch_size: int = BATCH_SIZE,
 ) -> None:
-    """Minimise `loss` over random batches of `rows`, with a rate that falls to zero. `advance` counts the steps."""
-    trained = list(parameters)
-    optimiser = torch.optim.Adam(trained, rate, fused=True)
+    """Minimise `loss` over random batches of `rows`, with a rate that falls to zero. `advance` counts the steps.
+
+    `loss` must keep the rules of `Graphs`.
+    """
+    descent, graphs = Descent(parameters, rate), Graphs()
     for step in range(steps):
         # A new optimiser's first steps are all full size, which would jolt a model that is already good.
         warmth = min((step + 1) / WARM_UP_STEPS, 1)
-        optimiser.param_groups[0]["lr"] = rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2
-        descend(optimiser, loss(rows.draw(batch_size)))
+        descent.set_rate(rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2)
+        graphs.run(lambda index: descent.step(loss(rows.take(index))), [rows.places(batch_size)])
         advance(1)
 
 
@@ -58,16 +62,6 @@ def regress(inputs: Tensor, outputs: Tensor) -> nn.Linear:
     covariance = centred.T @ centred / len(inputs) + RIDGE * torch.eye(inputs.shape[1], device=inputs.device)
     weight = torch.linalg.solve(covariance, centred.T @ outputs / len(inputs)).T
     return linear_layer(weight, outputs.mean(dim=0) - weight @ inputs.mean(dim=0))
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    """Take one step on the optimiser's parameters. No gradient is computed for any other."""
-    parameters = optimiser.param_groups[0]["params"]
-    for parameter, gradient in zip(parameters, torch.autograd.grad(loss, parameters), strict=True):
-        # Fused Adam needs each gradient laid out as its parameter is.
-        is_alike = gradient.stride() == parameter.stride()
-        parameter.grad = gradient if is_alike else torch.empty_like(parameter).copy_(gradient)
-    optimiser.step()
 
 
 def explained_share(predicted: Tensor, actual: Tensor) -> float:

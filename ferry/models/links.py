@@ -36,8 +36,12 @@ class Actor(Link):
     def features(self, states: Tensor) -> Tensor:
         return self.network.features(self.standardise(states[:, : self.sizes["observation_size"]]))
 
+    def drives(self, states: Tensor) -> Tensor:
+        """Return (batch, action_size), before the tanh."""
+        return self.network.layers[-1](self.features(states))
+
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
-        drive = self.network.layers[-1](self.features(signal))
+        drive = self.drives(signal)
         return drive.tanh(), drive
 
 
@@ -45,7 +49,7 @@ class Chooser(Actor):
     """An actor that takes the discrete action with the highest drive, which a saturated tanh would hide."""
 
     def forward(self, observations: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
-        drive = self.network.layers[-1](self.features(signal))
+        drive = self.drives(signal)
         return chosen(drive), drive
 
 

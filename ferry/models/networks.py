@@ -47,7 +47,7 @@ class Standardiser(nn.Module):
         self._variance = (1 - share) * self._variance + share * variance + share * (1 - share) * gap**2
         self.mean += share * gap
         deviation = self._variance.sqrt()
-        self.scale = torch.where(deviation > 1e-6 * self.mean.abs().clamp(min=1), deviation, 1.0)
+        self.scale.copy_(torch.where(deviation > 1e-6 * self.mean.abs().clamp(min=1), deviation, 1.0))
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.scale).clamp(-self.LIMIT, self.LIMIT)

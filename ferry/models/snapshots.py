@@ -10,8 +10,6 @@ from torch import nn
 def snapshot(value: Any) -> Any:
     """Return the state of `value`. Of our own objects, that is the attributes that their `saved` lists."""
     match value:
-        case torch.optim.Optimizer():
-            return value.state_dict()
         case np.random.Generator():
             return value.bit_generator.state
         case np.ndarray():
@@ -27,8 +25,6 @@ def restore(holder: Any, state: dict[str, Any]) -> None:
     """Put a `snapshot` back into an object that was built as its owner was."""
     for name, stored in state.items():
         match current := getattr(holder, name):
-            case torch.optim.Optimizer():
-                current.load_state_dict(stored)
             case np.random.Generator():
                 current.bit_generator.state = stored
             case np.ndarray():

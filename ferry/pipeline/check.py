@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
@@ -18,8 +17,7 @@ from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.loading import mujoco_model
 from ferry.domains.physics_shift import physics_differences
-from ferry.domains.rollout import record, rollout
-from ferry.learners.exploration import uniform
+from ferry.domains.rollout import record, rollout, uniform
 from ferry.models.compute import repeatable
 from ferry.pipeline import given_policy, motion, train_source
 from ferry.pipeline.learning import source_logs
@@ -70,7 +68,7 @@ def check(task: Task, seed: int, out: Path | None = None) -> Findings:
     """Nothing is written, and hardware is not moved. A simulated target's few steps count against no run's budget."""
     folder, found = RunFolder(Request(task.name, out, seed).folder(task.name, None)), Findings()
     tried: dict[str, Transitions | None] = {}
-    with Run(task, seed, task.settings.translate.method, folder, torch.device("cpu")) as run, repeatable(seed, "check"):
+    with Run(task, seed, task.settings.translate.method, folder) as run, repeatable(seed, "check"):
         with found.trying():
             tried["source"] = _try_domain("source", run.source, seed, found)
         with found.trying():

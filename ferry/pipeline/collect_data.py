@@ -14,9 +14,9 @@ from ferry.base.randomness import seed_stream, stream
 from ferry.data.store import write_dataset
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.domain import Domain, Recipe
-from ferry.domains.rollout import Behaviour, Step, record, rollout
+from ferry.domains.rollout import Behaviour, Step, record, rollout, uniform
 from ferry.domains.target_view import TargetView
-from ferry.learners.exploration import greedy, noisy, uniform
+from ferry.learners.exploration import greedy, noisy
 from ferry.models.policy import Policy
 from ferry.pipeline.motion import rescuing
 from ferry.pipeline.run import COPIES, Run

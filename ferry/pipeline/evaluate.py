@@ -16,8 +16,9 @@ from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
 from ferry.domains.domain import Domain, require_camera
 from ferry.domains.rendering.film import RAYS, best_renderer
+from ferry.domains.rollout import uniform
 from ferry.domains.simulator import Simulator
-from ferry.learners.exploration import greedy, noisy, uniform
+from ferry.learners.exploration import greedy, noisy
 from ferry.models.policy import Policy
 from ferry.pipeline.collect_data import SOURCE_NOISE
 from ferry.pipeline.run import Run

@@ -146,7 +146,7 @@ def _direct(task: Task, folder: Path) -> tuple[Policy | None, Spaces]:
     if not RunFolder(folder).record("train-source"):
         raise FerryError(f"{folder} has no source policy. Run `ferry train-source` first.")
     seed = read_json(folder / "run.json")["seed"]
-    with Run(task, seed, OWN_METHOD, RunFolder(folder), torch.device("cpu")) as run:
+    with Run(task, seed, OWN_METHOD, RunFolder(folder)) as run:
         policy = direct_policy(run.policy("source"), run.correspondence)
     if run.target_spaces.picture and not policy:
         raise FerryError("No policy can read this target's camera yet. Record with a controller of your own first.")

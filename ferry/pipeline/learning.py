@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ferry.base.errors import FerryError
@@ -70,16 +71,16 @@ def fetch_or_train(
     kind: type[Domain] = Domain,
 ) -> str:
     """Put a policy that was trained in this `kind` of domain at `destination`, and say where it came from."""
-    shelf = "sources" if kind is Domain else kind.__name__
+    shelf, learner = "sources" if kind is Domain else kind.__name__, LEARNERS[str(settings.learner)]
     key = {
         "source": run.source_fingerprint,
-        "settings": [settings.learner, settings.steps, settings.settings.model_dump(mode="json")],
+        "settings": [settings.learner, settings.steps, settings.settings.model_dump(include=set(learner.takes))],
         "start": given_policy.hashes(run) if settings.train_on else None,
         "logs": run.task.log_hashes("source"),
         "seed": run.seed,
-        "device": run.device.type,
     }
-    unfinished = entry_path(shelf, key).with_suffix(".unfinished")
+    # Training that was stopped on one device goes on on any other.
+    unfinished, device = entry_path(shelf, key).with_suffix(".unfinished"), run.device_for(learner.gains_from_gpu)
 
     def make(entry: Path) -> None:
         with (
@@ -87,7 +88,7 @@ def fetch_or_train(
             kind(run.source, settings.settings.environments) as domain,
             kind(run.source, COPIES) as testing,
         ):
-            training = Training(make_learner(run, settings, testing), domain, testing)
+            training = Training(make_learner(replace(run, device=device), settings, testing), domain, testing)
             best = training.run(show, unfinished)
         write_policy(entry, best.policy, best.critic)
         write_json(entry / CURVE, [point._asdict() for point in training.curve])
@@ -100,7 +101,7 @@ def fetch_or_train(
         shutil.copytree(entry, destination)
         remove(unfinished)
 
-    _, was_cached = cached(shelf, key, make, fetch)
+    _, was_cached = cached(shelf, key | {"device": device.type}, make, fetch)
     return "from the cache" if was_cached else "trained"
 
 

@@ -23,8 +23,8 @@ class Request:
     """The run folder. By default, runs/<task>/seed-<n>, or runs/<task>/<method>/seed-<n> for a rival."""
     seed: int = 0
     """The same seed repeats a run exactly on the same CPU."""
-    device: str = "cpu"
-    """Where networks train: cpu, cuda or cuda:N."""
+    device: str = "auto"
+    """Where networks run: cpu, cuda, cuda:N, or auto for a GPU in the work that gains from one."""
     method: Annotated[str | None, UNSTATED_DEFAULT] = None
     """ferry (the default), dcc, direct, unadapted, randomized, finetune, scratch, or your own module:function."""
     overwrite: bool = False

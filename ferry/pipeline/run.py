@@ -20,6 +20,7 @@ from ferry.domains.horizon import find_episode_steps
 from ferry.domains.limit_settings import LimitSettings
 from ferry.domains.machine import Machine
 from ferry.domains.target_view import TargetView
+from ferry.models.compute import CPU
 from ferry.models.policy import Policy
 from ferry.models.policy_file import read_policy
 from ferry.pipeline.run_folder import RunFolder
@@ -35,7 +36,10 @@ class Run:
     seed: int
     method: str
     folder: RunFolder
-    device: torch.device
+    device: torch.device = CPU
+    """Where the translators train."""
+    is_device_chosen: bool = False
+    """Whether the user named it, so that all networks run there."""
     _machine: Machine = field(default_factory=Machine)
 
     def __enter__(self) -> Self:
@@ -144,9 +148,12 @@ class Run:
         target = self.target if self.has_target_environment else self.target_spaces
         return TargetView(target, settings.budget, spent, starts, expected_steps)
 
-    def policy(self, name: str) -> Policy:
-        """Load the run's "source" or "translated" policy."""
-        return read_policy(self.folder.path / name, self.device)
+    def device_for(self, gains_from_gpu: bool) -> torch.device:
+        return self.device if gains_from_gpu or self.is_device_chosen else CPU
+
+    def policy(self, name: str, learns: bool = False) -> Policy:
+        """Load the run's "source" or "translated" policy. Unless it `learns`, it takes a step at a time."""
+        return read_policy(self.folder.path / name, self.device_for(learns))
 
     def results(self, stage: str) -> dict[str, Any]:
         """Return what a finished stage found."""

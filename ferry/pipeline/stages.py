@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from ferry.base.console import say
 from ferry.base.errors import FerryError
 from ferry.base.files import scratch_path, write_json
-from ferry.models.compute import choose_device, repeatable
+from ferry.models.compute import AUTO, choose_device, repeatable
 from ferry.pipeline import collect_data, evaluate, motion, train_source, translate
 from ferry.pipeline.request import STAGE_NAMES, Request
 from ferry.pipeline.run import Run
@@ -48,7 +48,7 @@ def execute(request: Request, task: Task, names: Sequence[str], options: Mapping
     """Run the stages `names`, skipping those that are up to date. Return the run folder."""
     method = _method(request, task, names)
     folder = RunFolder(request.folder(task.name, None if method == OWN_METHOD else method))
-    with Run(task, request.seed, method, folder, choose_device(request.device)) as run:
+    with Run(task, request.seed, method, folder, choose_device(request.device), request.device.lower() != AUTO) as run:
         _execute(request, run, names, options)
     return folder.path
 

@@ -8,9 +8,9 @@ from typing import Any
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
 from ferry.domains.domain import Domain
-from ferry.domains.rollout import Behaviour, Scores, score
+from ferry.domains.rollout import Behaviour, Scores, score, uniform
 from ferry.learners.catalogue import find_learner
-from ferry.learners.exploration import greedy, uniform
+from ferry.learners.exploration import greedy
 from ferry.learners.progress import Progress, summary_writer
 from ferry.models.policy_file import read_policy, write_policy
 from ferry.pipeline import given_policy
@@ -56,7 +56,7 @@ def produce(run: Run, settings: SourceSettings, folder: Path) -> dict[str, Any]:
         progress.show(curve := read_curve(folder / "source"))
     else:
         origin = _import(run, folder / "source")
-    trained, random = reference_scores(run, greedy(read_policy(folder / "source", run.device)))
+    trained, random = reference_scores(run, greedy(read_policy(folder / "source", run.device_for(False))))
     with Domain(run.source) as domain:
         episode_steps = int(trained.lengths.max()) if trained.timed_out.any() else domain.episode_steps
     return {

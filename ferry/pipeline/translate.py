@@ -92,7 +92,7 @@ def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, An
             partial(_remember, run, settings.effort),
         )
         critic = read_critic(path / "source", run.device)
-        source = Source(run.policy("source"), critic, data, reference, simulator, models, remember)
+        source = Source(run.policy("source", learns=True), critic, data, reference, simulator, models, remember)
         with progress_bar("translate", method.planned_updates(settings, view.remaining), "update") as bar:
 
             def advance(updates: int) -> None:
@@ -152,7 +152,7 @@ def _last_result(run: Run) -> Policy | None:
     record, now = run.folder.record("translate"), inputs(run)
     if not (record and record["settings"]["method"] == run.method == OWN_METHOD and run.folder.is_intact(record)):
         return None
-    before, last, spaces = record["inputs"], run.policy("translated"), run.target_spaces
+    before, last, spaces = record["inputs"], run.policy("translated", learns=True), run.target_spaces
     targets = [
         {key: value for key, value in each["target"].items() if key not in ("limits", "spaces")}
         for each in (before, now)

@@ -12,9 +12,10 @@ from torch.nn import functional
 
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
-from ferry.learners.exploration import uniform
+from ferry.domains.simulator import uniform
+from ferry.models.descent import Descent
 from ferry.models.dynamics import Dynamics
-from ferry.models.fitting import descend, fit
+from ferry.models.fitting import fit
 from ferry.models.networks import Mlp, Standardiser
 from ferry.models.policy import Policy
 from ferry.transfer import matching
@@ -70,12 +71,12 @@ class Judge:
 
     def __init__(self, size: int, device: torch.device) -> None:
         self._network = Mlp([size, JUDGE_WIDTH, JUDGE_WIDTH, 1]).to(device)
-        self._optimiser = torch.optim.Adam(self._network.parameters(), RATE, fused=True)
+        self._descent = Descent(self._network.parameters(), RATE)
 
     def loss(self, real: Tensor, translated: Tensor) -> Tensor:
         """Take one step of its own training, and return the translator's scalar loss."""
         on_real, on_translated = self._network(torch.stack([real, translated.detach()]))
-        descend(self._optimiser, (functional.softplus(-on_real) + functional.softplus(on_translated)).mean())
+        self._descent.step((functional.softplus(-on_real) + functional.softplus(on_translated)).mean())
         return functional.softplus(-self._network(translated)).mean()
 
 
@@ -118,13 +119,13 @@ def dcc(problem: Problem) -> Proposal:
     phases = [(action_loss, nn.ModuleList([to_target, to_source]))]
     # Where only the physics differs, the states need no translating, and learning G could only do it harm.
     phases += [] if same_readings else [(state_loss, nn.ModuleList([reader]))]
-    optimisers = [torch.optim.Adam(trained.parameters(), RATE, fused=True) for _, trained in phases]
+    descents = [Descent(trained.parameters(), RATE) for _, trained in phases]
     for _ in range(ALTERNATIONS):
-        for (loss, _), optimiser in reversed(list(zip(phases, optimisers, strict=True))):
+        for (loss, _), descent in reversed(list(zip(phases, descents, strict=True))):
             draw = reader.draw if loss is state_loss else reader.frozen()
             for _ in range(effort.of(PHASE_UPDATES)):
                 theirs = draw(BATCH_SIZE)
-                descend(optimiser, loss(source.draw(BATCH_SIZE), theirs))
+                descent.step(loss(source.draw(BATCH_SIZE), theirs))
                 effort.advance(1)
     policy = translated_policy(problem.source.policy, reader.translator, to_target, view.spaces)
     return Proposal(Policy(policy.chain, policy.spaces, policy.notes, reader.encoder))

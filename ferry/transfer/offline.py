@@ -10,10 +10,10 @@ from ferry.data.transitions import Transitions
 from ferry.models.fitting import fit
 from ferry.models.links import Chain
 from ferry.models.policy import Policy
+from ferry.models.world import EPISODE_STATE_NOISE, World, imagined_return
 from ferry.transfer import matching, refinement
 from ferry.transfer.direct import translated_policy
 from ferry.transfer.effort import Effort
-from ferry.transfer.imagination import EPISODE_STATE_NOISE, World, imagined_return
 from ferry.transfer.outcome import Outcome, conclude
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading

@@ -10,9 +10,8 @@ import numpy as np
 from scipy import stats
 
 from ferry.data.transitions import Transitions, concatenate
-from ferry.domains.simulator import Simulator
+from ferry.domains.simulator import Simulator, uniform
 from ferry.domains.target_view import Behaviour, TargetView
-from ferry.learners.exploration import uniform
 
 EPISODE_STEPS = 40
 LONGEST_DELAY = 10

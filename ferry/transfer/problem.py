@@ -11,19 +11,18 @@ from torch import Tensor, nn
 from ferry.base.randomness import stream
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
-from ferry.domains.simulator import Simulator
+from ferry.domains.simulator import Simulator, uniform
 from ferry.domains.target_view import TargetView
-from ferry.learners.exploration import uniform
 from ferry.models.critic import Critic
 from ferry.models.dynamics import Dynamics
 from ferry.models.policy import Policy
+from ferry.models.world import World
 from ferry.transfer.correspondence import Correspondence
 from ferry.transfer.dead_ends import DeadEnds
 from ferry.transfer.direct import direct_policy
 from ferry.transfer.effort import Effort
 from ferry.transfer.exploring import exploring
-from ferry.transfer.fence import Fence
-from ferry.transfer.imagination import World
+from ferry.transfer.fence import fence_of
 from ferry.transfer.lag import find_lag
 from ferry.transfer.probing import EPISODE_STEPS, find_delay, probe_target
 from ferry.transfer.settings import TranslateSettings
@@ -81,8 +80,13 @@ class Problem:
     def world(self, dynamics: Dynamics, rows: Rows, *more_states: Tensor) -> World:
         """Return a model of the target, with its limits, around translated `rows`."""
         world = World.around(dynamics, self.source.models.reward, rows, *more_states)
-        fence = Fence.of(self.correspondence, self.source.models.device)
-        return replace(world, fence=fence, dead_ends=self.dead_ends, is_discrete=bool(self.target.spaces.choices))
+        fence = fence_of(self.correspondence, self.source.models.device)
+        return replace(
+            world,
+            fence=fence,
+            is_dead_end=self.dead_ends.holds if self.dead_ends else None,
+            is_discrete=bool(self.target.spaces.choices),
+        )
 
     @cached_property
     def direct(self) -> Policy | None:

@@ -40,7 +40,6 @@ ROUGH_FROM = 0.6
 """The misfit from which a G that was learned from data is in doubt."""
 COLLAPSED_BELOW = -0.3
 """No true G makes the target easier to predict than the source itself."""
-GUESSED_REWARD = "The reward rests on readings that the target lacks, which G can only estimate."
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,8 @@ class Reading:
     responds: bool = True
     unmixed_by: nn.Linear | None = None
     """For mixtures, P's linear part. Their G must go on learning as a policy reaches new states."""
-
-    @property
-    def guesses_reward(self) -> bool:
-        return GUESSED_REWARD in self.doubts
+    guesses_reward: bool = False
+    """Whether the reward rests on readings that G can only estimate."""
 
 
 def find_reading(problem: Problem) -> Reading:
@@ -202,7 +199,10 @@ class _Search:
             translator, _ = fit_estimator(start, self._probe, simulated, source.models, effort, Shape())
         else:
             translator = linear_translator(with_extra_columns(found, self._probe), spaces).to(source.models.device)
-        return Reading(translator, found, self._probe, findings, self._doubts(found, fitted.misfit))
+        guesses_reward = bool(found.readings) and source.models.reward_rests_on(found.missing_readings)
+        doubts = self._doubts(found, fitted.misfit)
+        doubts += ["The reward rests on readings that the target lacks, which G can only estimate."] * guesses_reward
+        return Reading(translator, found, self._probe, findings, doubts, guesses_reward=guesses_reward)
 
     def _varied_data(self) -> Transitions:
         """From the source's usual gait alone, G would learn to report its usual speed, whatever the legs do."""
@@ -224,8 +224,6 @@ class _Search:
             reference.spaces.observation_names[column] for column in np.setdiff1d(np.flatnonzero(is_still), trusted)
         ]:
             doubts.append(f"Motion cannot show what stands for {', '.join(names)}; check the correspondence.")
-        if mains and self._problem.source.models.reward_rests_on(found.missing_readings):
-            doubts.append(GUESSED_REWARD)
         is_learned = len(trusted) < (len(mains) or 1)
         if is_learned and (starts := self._probe.ended.sum()) < FEWEST_STARTS:
             doubts.append(f"The readings' units were learned from only {starts} short episodes; raise target.steps.")

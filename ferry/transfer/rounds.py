@@ -10,10 +10,10 @@ from torch import Tensor
 
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
+from ferry.models.world import World, imagined_return
 from ferry.transfer import matching, refinement, unmixing
 from ferry.transfer.direct import translated_policy
 from ferry.transfer.effort import Effort
-from ferry.transfer.imagination import World, imagined_return
 from ferry.transfer.problem import Problem
 from ferry.transfer.reading import Reading
 from ferry.transfer.settings import TranslateSettings

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from ferry.data.replay import Rows
 from ferry.models.links import Actor
+from ferry.models.world import World, episode_returns
 from ferry.transfer.effort import Effort
-from ferry.transfer.imagination import World, episode_returns
 
 GENERATIONS = 12
 PAIRS = 24

@@ -77,4 +77,6 @@ class Cycle:
         scale = self.models.dynamics.standardise.scale
         limit = SPREAD_LIMIT * scale
         limited = limit * ((states - states.detach().median(dim=0).values) / limit).tanh()
-        return torch.linalg.cholesky(limited.T.cov(correction=0) + (LEAST_SPREAD * scale**2).diag())
+        # `cov` and `cholesky` wait for a GPU, which a CUDA graph cannot.
+        centred = limited.T - (limited.T.sum(dim=1) / len(states))[:, None]
+        return torch.linalg.cholesky_ex(centred @ centred.T / len(states) + (LEAST_SPREAD * scale**2).diag()).L

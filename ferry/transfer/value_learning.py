@@ -1,18 +1,19 @@
 """TD3 on translated reward, fed mostly by rollouts of a target dynamics model."""
 
 import copy
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from ferry.data.replay import Replay, Rows, minibatches
-from ferry.learners.actor_critic import BURST_UPDATES
+from ferry.learners.actor_critic import BURST_UPDATES, Restraint
 from ferry.learners.choosing import actor_critic_for
 from ferry.learners.settings import LearnerSettings
 from ferry.models.critic import Critic
 from ferry.models.dynamics import Dynamics
 from ferry.models.links import Actor, Chain
-from ferry.transfer import imagination
+from ferry.models.world import imagine, rollout_steps
 from ferry.transfer.effort import Effort
 from ferry.transfer.problem import Problem
 
@@ -44,7 +45,7 @@ class ValueLearning:
         self._problem, self._effort, self._models = problem, problem.effort, problem.source.models
         self._dynamics, self._source_states, self._last = dynamics, source_states, Chain([start])
         self._discount = problem.source.policy.notes["discount"]
-        self._rollout_steps = imagination.rollout_steps(self._discount)
+        self._rollout_steps = rollout_steps(self._discount)
         self._return_steps = max(self._rollout_steps // RETURNS_PER_ROLLOUT, FEWEST_RETURN_STEPS)
         self._learner = actor_critic_for(problem.target.spaces)(copy.deepcopy(self._last), critic, LearnerSettings())
         self._fall_cost = FALL_COST_SHARE * return_lost_by_ending(self._models.rows)
@@ -66,20 +67,21 @@ class ValueLearning:
         if self._stiffness is None:
             # Until the critic knows the target's values, its gradient would only do harm.
             for _ in range(effort.of(WARM_UP_BURSTS)):
-                self._burst(rows, real, move_actor=False)
+                self._burst(rows, real, None)
         # A critic grows steeper as it learns of falls, and would overpower a spring that was set once.
         pull = learner.pull(rows.draw(1024).observations)
         self._stiffness = max(self._stiffness or 0.0, pull / STRIDE)
-        average = copy.deepcopy(self._last)
+        average, spring = copy.deepcopy(self._last), partial(_spring, self._last, self._stiffness)
         for _ in range(effort.of(ROUND_BURSTS)):
-            self._burst(rows, real, move_actor=True)
+            self._burst(rows, real, spring)
             # The learner wanders from burst to burst; its running average acts more steadily.
             for mean, current in zip(average.parameters(), learner.actor.parameters(), strict=True):
                 mean.data.lerp_(current.data, AVERAGING)
         self._last = average
         return average.actor
 
-    def _burst(self, rows: Rows, real: Replay, move_actor: bool) -> None:
+    def _burst(self, rows: Rows, real: Replay, spring: Restraint | None) -> None:
+        """Without a `spring`, the actor stays as it is."""
         if "imagination" in self._problem.settings.without:
             samples = [real.sample(BURST_UPDATES * (REAL_ROWS + IMAGINED_ROWS), self._discount, self._return_steps)]
         else:
@@ -87,26 +89,26 @@ class ValueLearning:
                 real.sample(BURST_UPDATES * REAL_ROWS, self._discount, self._return_steps),
                 self._imagine(rows).sample(BURST_UPDATES * IMAGINED_ROWS, self._discount, self._return_steps),
             ]
-        self._learner.train(minibatches(samples, BURST_UPDATES), move_actor, self._spring)
+        self._learner.train(minibatches(samples, BURST_UPDATES), spring is not None, spring)
         self._effort.advance(BURST_UPDATES)
 
     def _imagine(self, rows: Rows) -> Replay:
         count = BURST_UPDATES * IMAGINED_ROWS // self._rollout_steps
         borrowed = torch.randint(len(self._source_states), (int(SOURCE_START_SHARE * count),))
         starts = torch.cat([rows.draw(count - len(borrowed)).observations, self._source_states[borrowed]])
-        steps = imagination.imagine(self._learner.actor, self._world, starts, self._rollout_steps)
+        steps = imagine(self._learner.actor, self._world, starts, self._rollout_steps)
         return Replay.holding(self._with_fall_cost(steps), lanes=count)
 
     def _with_fall_cost(self, rows: Rows) -> Rows:
         """Charge for ending early. Under a discount alone, it pays to sprint for a few seconds and then fall."""
         return rows._replace(rewards=rows.rewards - self._fall_cost * rows.terminated)
 
-    def _spring(self, observations: Tensor, actions: Tensor) -> Tensor:
-        """Hold actions near the last round's, since the model can be trusted only near data."""
-        assert self._stiffness is not None
-        with torch.no_grad():
-            last_actions, _ = self._last(observations)
-        return self._stiffness / 2 * (actions - last_actions).square().sum(dim=1).mean()
+
+def _spring(last: Chain, stiffness: float, observations: Tensor, actions: Tensor) -> Tensor:
+    """Hold actions near the `last` round's, since the model can be trusted only near data."""
+    with torch.no_grad():
+        last_actions, _ = last(observations)
+    return stiffness / 2 * (actions - last_actions).square().sum(dim=1).mean()
 
 
 def planned_updates(effort: Effort, rounds: int) -> int:

@@ -14,10 +14,10 @@ from ferry.learners.settings import LearnerSettings
 from ferry.models.critic import Critic
 from ferry.models.links import Actor, Chain
 from ferry.models.policy import Policy
+from ferry.models.world import World, imagine
 from ferry.transfer import matching
 from ferry.transfer.calibration import Calibration
 from ferry.transfer.direct import direct_policy
-from ferry.transfer.imagination import World, imagine
 from ferry.transfer.matching import action_cycle_loss
 from ferry.transfer.source_models import SourceModels
 
@@ -49,7 +49,7 @@ def test_every_loss_stays_on_its_device(monkeypatch):
         *(model.loss(rows) for model in (dynamics, inverse, reward)),
         action_cycle_loss(translators, rows.observations, rows.actions),
         Calibration(found, rows.observations, models)(rows.observations),
-        *(update.critic_loss(batch) + update.actor_loss(batch.observations, None) for update in updates),
+        *(update.critic_loss(batch) + update.actor_loss(batch, None) for update in updates),
         DqnUpdate(ActionValues(source.chain.actor, 1.0).to(META), settings, None).loss(batch),
     ]
     assert {loss.device for loss in losses} == {META}

@@ -14,11 +14,11 @@ from ferry.models.dynamics import RewardModel
 from ferry.models.fitting import fit
 from ferry.models.links import Actor, Chain
 from ferry.models.policy import Policy
+from ferry.models.world import World, imagine
 from ferry.transfer import matching
 from ferry.transfer.correspondence import Robot, correspond
 from ferry.transfer.direct import corresponding_actions, direct_policy
 from ferry.transfer.effort import Effort
-from ferry.transfer.imagination import World, imagine
 from ferry.transfer.matching import explained_rows, first_guess, match_effects
 from ferry.transfer.merging import merge
 from ferry.transfer.refinement import Refinement

@@ -10,9 +10,9 @@ from ferry.data.replay import Rows
 from ferry.domains.limit_settings import LimitSettings
 from ferry.models.links import Actor, Chain
 from ferry.models.policy import Policy
+from ferry.models.world import imagine
 from ferry.transfer.calming import Calming
 from ferry.transfer.dead_ends import DeadEnds
-from ferry.transfer.imagination import imagine
 from ferry.transfer.trials import Candidate, Trials
 
 POINT = recipe("toys:Point")

@@ -9,8 +9,8 @@ from torch import Tensor
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
 from ferry.data.transitions import Transitions, concatenate
-from ferry.domains.simulator import COPIES, Physics, Studio
-from ferry.learners.exploration import hampered, misled, noisy, uniform
+from ferry.domains.simulator import COPIES, Physics, Studio, uniform
+from ferry.learners.exploration import hampered, misled, noisy
 from ferry.transfer import probing
 from ferry.transfer.problem import Problem
 from ferry.transfer.vision.finding import Footage

@@ -79,7 +79,7 @@ def learn_floor(
 
     def unwarped_readings(frames: Tensor) -> Tensor:
         """Return (2, frames): each frame's height, as read through two warps."""
-        warps = torch.randint(WARPS, (2 * len(frames),))
+        warps = torch.randint(WARPS, (2 * len(frames),), device=frames.device)
         warped = functional.grid_sample(pixels[frames.repeat(2)], grids[warps], align_corners=False)
         return (reader(warped) - rise_of[warps]).view(2, -1)
 

@@ -48,7 +48,7 @@ def learn_head(
     clues = torch.column_stack([places.flatten(1), places.new_tensor(levels)])
 
     def misread(exact: Tensor) -> Tensor:
-        misses = CAUTION * errors[torch.randint(len(errors), (len(exact),))].flatten(1)
+        misses = CAUTION * errors[torch.randint(len(errors), (len(exact),), device=exact.device)].flatten(1)
         return exact + torch.column_stack([misses, level_error * torch.randn_like(exact[:, 0])])
 
     def loss(exact: Tensor, states: Tensor) -> Tensor:

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from ferry.base.errors import FerryError
 from ferry.data.transitions import Transitions
-from ferry.domains.simulator import COPIES, PHYSICS_SIZE, ModelStudio, Physics, Studio
-from ferry.learners.exploration import uniform
+from ferry.domains.simulator import COPIES, PHYSICS_SIZE, ModelStudio, Physics, Studio, uniform
 from ferry.transfer.probing import EPISODE_STEPS
 from ferry.transfer.vision.finding import Footage
 

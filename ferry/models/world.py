@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,8 +12,6 @@ from ferry.data.replay import Rows
 from ferry.models.dynamics import Dynamics, RewardModel
 from ferry.models.links import Chain
 from ferry.models.networks import chosen
-from ferry.transfer.dead_ends import DeadEnds
-from ferry.transfer.fence import Fence
 
 HORIZON_SHARE = 0.5
 STEP_RANGE = (10, 50)
@@ -23,6 +22,15 @@ EPISODE_STATE_NOISE = 0.03
 LONGEST_EPISODE = 1000
 MARGIN = 0.15
 """How far past the data a rollout may go, as a share of each column's range."""
+
+
+class Fence(NamedTuple):
+    """A domain's limits, as rollouts meet them."""
+
+    actions: Tensor
+    """(3, action_size): `Limits.bounds` on the scale where the action space is ±1."""
+    states: Tensor
+    """(2, some state_size): the ranges of the first columns."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class World:
     poor_reward: Tensor
     """What an episode is taken to earn at each step once it has left them."""
     fence: Fence | None = None
-    dead_ends: DeadEnds | None = None
+    is_dead_end: Callable[[Tensor], Tensor] | None = None
     is_discrete: bool = False
 
     @classmethod
@@ -62,8 +70,8 @@ class World:
         if self.fence:
             ranges = self.fence.states
             terminated = torch.maximum(terminated, is_outside(reached[:, : ranges.shape[1]], ranges).any(dim=1))
-        if self.dead_ends:
-            terminated = torch.maximum(terminated, self.dead_ends.holds(next_states))
+        if self.is_dead_end:
+            terminated = torch.maximum(terminated, self.is_dead_end(next_states))
         rows = Rows(states, actions, next_states, rewards.clamp(*self.rewards), terminated, terminated)
         return rows, (reached != next_states).any(dim=1)
 
