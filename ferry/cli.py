@@ -23,7 +23,8 @@ class TrainSource(Request):
 
     stages: ClassVar[tuple[str, ...]] = ("train-source",)
     learner: Annotated[str | None, UNSTATED_DEFAULT] = None
-    """td3, sac, ddpg, dqn, ppo, trpo, a2c, ars, q-learning, fqi or lspi. Of the task's settings, it keeps discount."""
+    """td3, sac, ddpg, dqn, ppo, trpo, a2c, ars, q-learning, fqi, lspi or mpc; from logs, td3-bc, cql, bcq, awac,
+    offline-sac, mopo, bc or gail. Of the task's settings, it keeps discount."""
     steps: Annotated[int | None, UNSTATED_DEFAULT] = None
     """Training steps, in place of the task file's."""
     tensorboard: bool = False

@@ -14,16 +14,13 @@ import numpy as np
 import torch
 import tyro
 from raw import RawFile, Row
+from solve import started
 
 from ferry.data.history import Moment
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.rollout import Behaviour, score
 from ferry.domains.settings import EnvironmentSettings
-from ferry.learners.catalogue import LEARNERS, settings_for
-from ferry.learners.experience import Experience
 from ferry.learners.exploration import greedy
-from ferry.learners.learner import Lesson
-from ferry.learners.settings import LearnerSettings
 from ferry.models.compute import repeatable
 
 PEER, OURS = "sb3", "ferry"
@@ -138,10 +135,8 @@ def run_peer(name: str, seed: int) -> Row:
 
 
 def run_ours(name: str, seed: int, goal: float) -> Row:
-    watch, settings, cpu = Stopwatch(PUBLISHED[name].env), settings_for(name, LearnerSettings()), torch.device("cpu")
-    with Domain(Recipe(EnvironmentSettings(env=PUBLISHED[name].env), Path()), settings.environments) as domain:
-        learner = LEARNERS[name](Lesson(domain.spaces, LEARNERS[name].default_steps, settings, seed, cpu))
-        experience = Experience(domain, seed, cpu)
+    watch = Stopwatch(PUBLISHED[name].env)
+    with started(name, PUBLISHED[name].env, seed) as (learner, experience):
         while learner.done < learner.total and watch.best["best_return"] < goal:
             learner.advance(experience)
             watch.check(lambda: greedy(learner.policy), experience.steps, learner.done >= learner.total)

@@ -1,7 +1,9 @@
 """Train the learners on small, sparse and classical tasks. The rows go to results/learners.csv."""
 
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +16,7 @@ from raw import RawFile, Row
 
 import ferry
 from ferry.base.files import remove
+from ferry.data.replay import Rows
 from ferry.data.store import write_dataset
 from ferry.domains.classic import GridWorld
 from ferry.domains.domain import Domain, Recipe
@@ -22,9 +25,9 @@ from ferry.domains.settings import EnvironmentSettings
 from ferry.learners.catalogue import LEARNERS, settings_for
 from ferry.learners.experience import Experience
 from ferry.learners.exploration import greedy
-from ferry.learners.learner import Lesson
+from ferry.learners.learner import Learner, Lesson
 from ferry.learners.settings import LearnerSettings
-from ferry.models.compute import repeatable
+from ferry.models.compute import CPU, repeatable
 from ferry.models.policy import Policy
 from ferry.pipeline.task import load_task
 
@@ -67,16 +70,29 @@ def domain_of(env: str, copies: int = 16, **env_kwargs: Any) -> Domain:
     return Domain(Recipe(EnvironmentSettings(env=env, env_kwargs=env_kwargs), Path()), copies)
 
 
+@contextmanager
+def started(
+    name: str, env: str, seed: int, device: torch.device = CPU, logged: Rows | None = None, **given: Any
+) -> Iterator[tuple[Learner, Experience]]:
+    """Yield a learner on its default schedule, to be advanced by hand."""
+    kind, settings = LEARNERS[name], settings_for(name, LearnerSettings(**given))
+    with domain_of(env, settings.environments) as domain:
+        lesson = Lesson(domain.spaces, kind.default_steps, settings, seed, device, logged=logged)
+        yield kind(lesson), Experience(domain, seed, device)
+
+
 def solved_return(env: str) -> float:
     return gymnasium.spec(env).reward_threshold or PENDULUM_SOLVED
 
 
 def until_solved(job: Job) -> Row:
     """Train on the default schedule, and stop at the first check that solves the task."""
-    settings, kind, cpu = settings_for(job.learner, LearnerSettings()), LEARNERS[job.learner], torch.device("cpu")
-    with repeatable(int(job.seed), "source training"), domain_of(job.task) as domain, domain_of(job.task) as testing:
-        learner = kind(Lesson(domain.spaces, kind.default_steps, settings, int(job.seed), cpu))
-        experience, best, goal = Experience(domain, int(job.seed), cpu), -np.inf, solved_return(job.task)
+    best, goal, seed = -np.inf, solved_return(job.task), int(job.seed)
+    with (
+        repeatable(seed, "source training"),
+        started(job.learner, job.task, seed) as (learner, experience),
+        domain_of(job.task) as testing,
+    ):
         for stop in np.geomspace(learner.total / 100, learner.total, CHECKS).astype(int):
             while learner.done < stop:
                 learner.advance(experience)

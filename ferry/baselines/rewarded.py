@@ -30,7 +30,7 @@ class _Metered(Domain):
     """The target with its reward. It counts steps and resets, and gives readings through G if there is one."""
 
     def __init__(self, recipe: Recipe, reader: StateTranslator | None) -> None:
-        super().__init__(replace(recipe, needs_reward=True))
+        super().__init__(replace(recipe, missing_reward=None))
         self.spent, self._reader = 0, reader
         if reader:
             self.spaces = self.spaces.with_readings([f"state[{index}]" for index in range(reader.sizes["state_size"])])

@@ -75,6 +75,10 @@ class Replay:
         self._added = 0
 
     @property
+    def size(self) -> int:
+        return self._added - self._oldest
+
+    @property
     def _oldest(self) -> int:
         """The position of the oldest row. Positions count all the rows that were ever added."""
         return max(self._added - self.capacity, 0)
@@ -105,7 +109,8 @@ class Replay:
 
     def cut(self, lanes: Tensor) -> None:
         """End these lanes' episodes at their newest rows."""
-        self._rows.ended[(self._added - self.lanes + lanes) % self.capacity] = 1
+        if self._added:
+            self._rows.ended[(self._added - self.lanes + lanes) % self.capacity] = 1
 
     def _reader(self, positions: Tensor) -> Callable[[Tensor], Rows]:
         """Return what fetches the rows at `positions`, and then the later ones of their episodes."""

@@ -23,6 +23,7 @@ from ferry.domains.physics_shift import shift_physics, shifts_physics
 from ferry.domains.rendering.rig import camera_names
 from ferry.domains.settings import EnvironmentSettings, Shift
 from ferry.domains.skeleton import read_skeleton
+from ferry.domains.stand_in import StandIn
 
 DEFAULT_EPISODE_STEPS = 1000
 
@@ -39,7 +40,10 @@ class Recipe:
     limits: LimitSettings | None = None
     machine: Machine | None = None
     """Where the environment moves a real one."""
-    needs_reward: bool = True
+    missing_reward: float | None = None
+    """What stands for a reward that is None or NaN. By default, that is an error."""
+    stand_in: Callable[[], StandIn] | None = None
+    """Builds what takes the environment's place, where there is none."""
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
@@ -59,7 +63,7 @@ class Recipe:
             close(env)
 
     def _build(self, **extra: Any) -> tuple[Any, Callable[[], bool]]:
-        env = self._make_with_limbs(**extra)
+        env = self.stand_in() if self.stand_in else self._make_with_limbs(**extra)
         if not shifts_physics(self.shift):
             return env, lambda: True
         model = mujoco_model(env)
@@ -99,9 +103,10 @@ class Domain:
             filter(None, (recipe.settings.episode_steps, declared_episode_steps(envs[0]))), default=None
         )
         self.episode_steps = self.declared_episode_steps or recipe.fallback_episode_steps
-        unshifted = describe(envs[0], name)
+        unshifted = envs[0].spaces if recipe.stand_in else describe(envs[0], name)
         self.instances = [
-            Instance(env, name, unshifted, recipe.shift, self.episode_steps, blind, recipe.needs_reward) for env in envs
+            Instance(env, name, unshifted, recipe.shift, self.episode_steps, blind, recipe.missing_reward)
+            for env in envs
         ]
         self._cameras = [CameraShift(look, envs[0], self.instances[0].spaces) for look in recipe.shift.camera[:1]]
         for camera, instance in product(self._cameras, self.instances):

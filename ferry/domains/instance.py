@@ -38,11 +38,18 @@ class Outcome(NamedTuple):
 class Instance:
     """One copy of an environment. A `blind` one never reads its reward or `info`.
 
-    Unless it `needs_reward`, a reward that is None or NaN is passed on as NaN.
+    A reward that is None or NaN is an error, unless there is a `missing_reward` to give in its place.
     """
 
     def __init__(
-        self, env: Any, name: str, spaces: Spaces, shift: Shift, episode_steps: int, blind: bool, needs_reward: bool
+        self,
+        env: Any,
+        name: str,
+        spaces: Spaces,
+        shift: Shift,
+        episode_steps: int,
+        blind: bool,
+        missing_reward: float | None,
     ) -> None:
         self.env = env
         self._name, self._spaces = name, spaces
@@ -52,7 +59,7 @@ class Instance:
         self._camera: CameraShift | None = None
         self.frame: Frame | None = None
         """The latest observation's image."""
-        self.episode_steps, self._blind, self._needs_reward = episode_steps, blind, needs_reward
+        self.episode_steps, self._blind, self._missing_reward = episode_steps, blind, missing_reward
         self._steps, self._is_moving, self._has_warned = 0, False, False
         self._sent: np.ndarray | None = None
         self._ranges: np.ndarray | None = None
@@ -169,7 +176,9 @@ class Instance:
         if self._instabilities.tobytes() != self._instabilities_before:
             raise FerryError("The physics became unstable. Shorten the model's timestep, or soften the shift.")
         reward = 0.0 if self._blind else np.asarray(reward, float).item()
-        if math.isinf(reward) or (math.isnan(reward) and self._needs_reward):
+        if math.isnan(reward) and self._missing_reward is not None:
+            reward = self._missing_reward
+        elif not math.isfinite(reward):
             raise FerryError(f"The reward is {reward}. Make it finite.")
         flags = [bool(info[key]) for key in SUCCESS_KEYS if info.get(key) is not None]
         success = float(any(flags)) if flags else math.nan

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Self
 
+from ferry.base.errors import FerryError
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.loading import mujoco_data
@@ -19,6 +20,8 @@ class Simulator:
         self._domain, self._starts = Domain(recipe), starts
         self._recipe = recipe
         self.spaces, self.skeleton = self._domain.spaces, self._domain.skeleton
+        self.is_learned = recipe.stand_in is not None
+        """Whether it is a model of logs, which holds only near them."""
 
     def episode(self, behaviour: Behaviour, limit: int | None = None) -> Transitions:
         """Run one episode from a new start, cut at `limit` steps."""
@@ -42,6 +45,8 @@ class Simulator:
 
     def studio(self, camera: str | None, starts: Iterator[int]) -> Studio:
         """Return a way to draw the source: from its MuJoCo model's `camera`, or else through its own `render`."""
+        if self.is_learned:
+            raise FerryError("It is known only by its logs.")
         env = self._domain.instances[0].env
         return (
             ModelStudio(self._recipe, starts, env, camera) if mujoco_data(env) else SketchStudio(self._recipe, starts)

@@ -59,11 +59,12 @@ class ActorCritic:
         noise = (SMOOTHING_NOISE * torch.randn_like(actions)).clamp(-SMOOTHING_LIMIT, SMOOTHING_LIMIT)
         return self.slow_critic(observations, (actions + noise).clamp(-1, 1)).amin(dim=0)
 
+    @torch.no_grad()
+    def wanted_values(self, batch: Batch) -> Tensor:
+        return bootstrapped(batch, self.later_values(batch.later_observations), self.critic.reward_unit, self.bounds)
+
     def critic_loss(self, batch: Batch) -> Tensor:
-        with torch.no_grad():
-            later_values = self.later_values(batch.later_observations)
-            wanted = bootstrapped(batch, later_values, self.critic.reward_unit, self.bounds)
-        return (self.critic(batch.observations, batch.actions) - wanted).square().mean()
+        return (self.critic(batch.observations, batch.actions) - self.wanted_values(batch)).square().mean()
 
     def actor_loss(self, batch: Batch, restraint: Restraint | None) -> Tensor:
         """Return the scalar negative value of the actor's actions, plus the penalties on them."""

@@ -4,16 +4,25 @@ from ferry.base.errors import FerryError, require_choice
 from ferry.data.spaces import Spaces
 from ferry.learners.a2c import A2c
 from ferry.learners.ars import Ars
+from ferry.learners.awac import Awac
+from ferry.learners.bc import Bc
+from ferry.learners.bcq import Bcq
+from ferry.learners.cql import Cql
 from ferry.learners.ddpg import Ddpg
 from ferry.learners.dqn import Dqn
 from ferry.learners.fqi import Fqi
-from ferry.learners.learner import Learner
+from ferry.learners.gail import Gail
+from ferry.learners.learner import Learner, Logs
 from ferry.learners.lspi import Lspi
+from ferry.learners.mopo import Mopo
+from ferry.learners.mpc import Mpc
+from ferry.learners.offline_sac import OfflineSac
 from ferry.learners.ppo import Ppo
 from ferry.learners.q_learning import QLearning
 from ferry.learners.sac import Sac
 from ferry.learners.settings import LearnerSettings
 from ferry.learners.td3 import Td3
+from ferry.learners.td3_bc import Td3Bc
 from ferry.learners.trpo import Trpo
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -28,19 +37,31 @@ LEARNERS: dict[str, type[Learner]] = {
     "q-learning": QLearning,
     "fqi": Fqi,
     "lspi": Lspi,
+    "td3-bc": Td3Bc,
+    "cql": Cql,
+    "bcq": Bcq,
+    "awac": Awac,
+    "offline-sac": OfflineSac,
+    "mopo": Mopo,
+    "bc": Bc,
+    "gail": Gail,
+    "mpc": Mpc,
 }
 """The first that fits a task's spaces is its default."""
 
 
-def find_learner(name: str | None, spaces: Spaces) -> str:
+def find_learner(name: str | None, spaces: Spaces, logs: Logs = "none") -> str:
     """Return `name`, or the default, as the table has it. One that does not fit `spaces` is refused."""
     fitting = [each for each, learner in LEARNERS.items() if not learner.misfit(spaces)]
-    name = require_choice("learner", name.replace("_", "-") if name else fitting[0], LEARNERS)
+    served = [each for each in fitting if LEARNERS[each].lack(logs) is None]
+    name = require_choice("learner", name.replace("_", "-") if name else served[0], LEARNERS)
     if name not in fitting:
         raise FerryError(
             f"The learner {name} needs {LEARNERS[name].misfit(spaces)}, which the source lacks. "
-            f"These fit it: {', '.join(fitting)}."
+            f"These fit it: {', '.join(served)}."
         )
+    if name not in served:
+        raise FerryError(f"The learner {name} {LEARNERS[name].lack(logs)}, or choose from: {', '.join(served)}.")
     return name
 
 

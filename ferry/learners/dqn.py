@@ -18,7 +18,8 @@ from ferry.models.graphs import Graphs
 from ferry.models.links import Actor
 from ferry.models.policy import Policy
 
-RETURN_STEPS = 5
+RETURN_STEPS = 2
+"""Longer returns take in the random actions on the way, and the policy then stops short of the best."""
 
 
 class ActionValues(nn.Module):

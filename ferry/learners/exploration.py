@@ -25,13 +25,13 @@ class Drift:
         self._jumps = bool(spaces.choices)
         # The order is mixed, so that the boldest lanes are not also the slowest.
         shares = (0.9 + np.arange(lanes) * (5**0.5 - 1) / 2) % 1
-        self.steps = np.exp(np.interp(shares, [0, 1], np.log(CORRELATION_STEPS)))[:, None]
+        self._steps = np.exp(np.interp(shares, [0, 1], np.log(CORRELATION_STEPS)))[:, None]
 
-    def draw(self, moment: Moment, shortest: float = 0) -> np.ndarray:
-        """Return (lanes, noise columns). In lanes whose time is under `shortest` steps, the draws are independent."""
+    def draw(self, moment: Moment, is_smooth: bool = True) -> np.ndarray:
+        """Return (lanes, noise columns)."""
         fresh = self._generator.standard_normal(self._last.shape)
-        if shortest < CORRELATION_STEPS[1]:
-            kept = np.exp(-1 / self.steps) * (self.steps >= shortest) * ~moment.starting[:, None]
+        if is_smooth:
+            kept = np.exp(-1 / self._steps) * ~moment.starting[:, None]
             kept = self._generator.random(kept.shape) < kept if self._jumps else kept
             fresh = kept * self._last + np.sqrt(1.0 - kept**2) * fresh
         self._last = fresh

@@ -1,8 +1,9 @@
 """What every learner is given, and what it provides."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from ferry.base.errors import FerryError
 from ferry.data.hindsight import Goals
 from ferry.data.replay import Rows
 from ferry.data.spaces import Spaces
+from ferry.data.transitions import Transitions
+from ferry.domains.rollout import Behaviour, Scores
 from ferry.learners.experience import Experience
 from ferry.learners.settings import LearnerSettings
 from ferry.models.critic import Critic
@@ -18,6 +21,10 @@ from ferry.models.links import Actor, Chain, Chooser, Link
 from ferry.models.policy import Policy
 
 FINAL_RATE_SHARE = 0.1
+
+Logs = Literal["none", "with rewards", "without rewards"]
+Trial = Callable[[Callable[[int], Behaviour]], tuple[Scores, Transitions]]
+"""Runs a few episodes, always from the same starts, of a behaviour that is made for a number of copies."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Lesson:
     """A finished policy to train on from, and any critic that came with it."""
     goals: Goals | None = None
     logged: Rows | None = None
+    reward: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None
+    """The task's own, from states, actions in [-1, 1] and next states."""
 
 
 class Learner:
@@ -45,6 +54,8 @@ class Learner:
     is_network: ClassVar[bool] = True
     """Whether a policy that it trains on from must be an Actor. Otherwise any policy can lead its first steps."""
     reads_logs: ClassVar[bool] = False
+    needs_logs: ClassVar[bool] = False
+    needs_rewards: ClassVar[bool] = True
     gains_from_gpu: ClassVar[bool] = False
     converges: ClassVar[bool] = False
     """Whether its last policy is its best, so that a few lucky episodes should not choose."""
@@ -63,6 +74,17 @@ class Learner:
         """Say what it needs, if `spaces` lack that."""
         return None
 
+    @classmethod
+    def lack(cls, logs: Logs) -> str | None:
+        """Say what is wrong with having these logs, and how to mend it."""
+        if logs == "none":
+            return "learns from logs. Add source.logs" if cls.needs_logs else None
+        if not cls.reads_logs:
+            return "does not learn from source.logs. Remove them"
+        if logs == "without rewards" and cls.needs_rewards:
+            return "needs rewards, and source.logs have none. Add a column named reward to each"
+        return None
+
     def advance(self, experience: Experience) -> None:
         """Gather a little, learn from it, and raise `done`."""
         raise NotImplementedError
@@ -77,6 +99,10 @@ class Learner:
     def entropy(self, observations: Tensor) -> float | None:
         """Return the mean entropy of its actions in nats, if they are random."""
         return None
+
+    def findings(self, trial: Trial) -> dict[str, Any]:
+        """Return what else the report should say of it once it has finished, as JSON values."""
+        return {}
 
     def _acting_through(self, link: Link) -> Policy:
         return Policy(Chain([link]).to(self.lesson.device), self.lesson.spaces, {"discount": self.settings.discount})

@@ -32,7 +32,7 @@ class Update(Protocol):
     def calibrate(self, rewards: Tensor) -> None: ...
     def set_learning_rates(self, actor: float, critic: float) -> None: ...
     def train(self, batches: Iterable[Batch], move_actor: bool = True) -> None: ...
-    def values(self, observations: Tensor) -> Tensor: ...
+    def values(self, observations: Tensor) -> Tensor | None: ...
 
 
 class OffPolicy(Learner):
@@ -51,7 +51,7 @@ class OffPolicy(Learner):
         settings, lanes, self.actor = self.settings, self.settings.environments, self._first_actor()
         self.policy = self._acting_through(self.actor)
         self.update = self._make_update()
-        capacity, self._return_steps = min(lesson.steps + lanes, settings.replay_size), settings.return_steps or 1
+        capacity, self._return_steps = self._capacity(), settings.return_steps or 1
         if lesson.goals:
             strategy = settings.hindsight or "future"
             self.replay: Replay = HindsightReplay(capacity, lanes, lesson.goals, strategy, settings.hindsight_share)
@@ -62,6 +62,9 @@ class OffPolicy(Learner):
         self._is_smooth = settings.noise == "ornstein-uhlenbeck"
         self._drift = Drift(lesson.spaces, lanes, self._generator)
         self._deviations = noise_spread(settings.noise_scale / NOISE_RANGE, settings.noise_scale, lanes)
+
+    def _capacity(self) -> int:
+        return min(self.lesson.steps + self.settings.environments, self.settings.replay_size)
 
     def _usual_return_steps(self) -> int:
         return self.settings.return_steps_for(self.lesson.spaces.control_period)
@@ -83,7 +86,7 @@ class OffPolicy(Learner):
 
     def noise(self, moment: Moment) -> np.ndarray:
         """Return standard normal draws, a row for each lane."""
-        return self._drift.draw(moment, 0 if self._is_smooth else np.inf)
+        return self._drift.draw(moment, self._is_smooth)
 
     def advance(self, experience: Experience) -> None:
         if not self.done:
@@ -95,7 +98,7 @@ class OffPolicy(Learner):
     def cut(self, lanes: Tensor) -> None:
         self.replay.cut(lanes)
 
-    def values(self, observations: Tensor) -> Tensor:
+    def values(self, observations: Tensor) -> Tensor | None:
         return self.update.values(observations)
 
     def _open(self, experience: Experience) -> None:

@@ -12,7 +12,7 @@ from ferry.data.history import Moment
 from ferry.data.replay import Rows
 from ferry.learners.distributions import Categorical, Gaussian
 from ferry.learners.experience import Experience
-from ferry.learners.exploration import CORRELATION_STEPS, Drift
+from ferry.learners.exploration import Drift
 from ferry.learners.learner import Learner, Lesson, require_finite
 from ferry.learners.scouting import OPENING_STEPS, is_flat, scout
 from ferry.models.descent import Descent
@@ -24,10 +24,11 @@ CAREFUL_MARGIN = 3.0
 """The mean lead in logits of a finished policy's choice."""
 WARM_UP_STEPS = 20_000
 SCOUTING_STEPS = 16_000
-SCOUTS_FROM = 13.0
-"""The shortest correlation time, in steps, of a lane that stays a scout."""
-SCOUTS_SHARE = 0.3
-"""Of the run, over which the scouts become fewer."""
+FINDS = 8
+"""How many to scout for, once there is one."""
+FOLLOWED_SHARE = 0.3
+"""Of the largest advantage among the scouts' steps, from which a step is copied."""
+FOLLOWING_STEPS, FOLLOWING_BATCH = 100, 256
 FORGETTING = 1e-4
 """Of the advantages' size, at each step. Scaled by their own, those of a rollout without news would be loud noise."""
 
@@ -55,10 +56,10 @@ def advantages_of(rows: Rows, values: Tensor, next_values: Tensor, lanes: int, d
 class OnPolicy(Learner):
     takes = (
         *Learner.takes,
-        *("width", "learning_rate", "rollout_steps", "gae_lambda", "entropy_bonus", "noise", "noise_scale"),
+        *("width", "learning_rate", "rollout_steps", "gae_lambda", "entropy_bonus", "noise_scale"),
         "saturation_penalty",
     )
-    defaults: ClassVar = {"noise": "auto", "saturation_penalty": 0.001}
+    defaults: ClassVar = {"saturation_penalty": 0.001}
     default_steps = 2_000_000
     saved = (
         *Learner.saved,
@@ -69,7 +70,6 @@ class OnPolicy(Learner):
         "_value_descent",
         "_generator",
         "_drift",
-        "_has_scouts",
         "_advantage_size",
     )
 
@@ -90,7 +90,7 @@ class OnPolicy(Learner):
         self._value_descent = Descent(self._value.parameters(), settings.learning_rate)
         self._generator = stream(lesson.seed, "exploration")
         self._drift = Drift(spaces, settings.environments, self._generator)
-        self._has_scouts, self._advantage_size = settings.noise == "ornstein-uhlenbeck", 0.0
+        self._advantage_size = 0.0
 
     def improve(self, sample: Sample) -> None:
         """Change the policy, and the values."""
@@ -150,37 +150,65 @@ class OnPolicy(Learner):
     @torch.no_grad()
     def _open(self, experience: Experience) -> None:
         """Take the scale of the readings, and a first guess at every value, from a few steps."""
-        rows, _ = self._act(experience, min(OPENING_STEPS, self.total // 5), np.inf)
-        if self.settings.noise == "auto" and not self.lesson.start:
-            rows = self._scout(experience, rows)
+        rows, _ = self._act(experience, min(OPENING_STEPS, self.total // 5))
         going_on = self.settings.discount * (1 - rows.terminated.mean())
         self._returns.mean.fill_(rows.rewards.mean() / (1 - going_on))
-        if not self.lesson.start:
+        if self.lesson.start:
+            self._sharpen(rows.observations)
+        else:
             self.actor.standardise.observe(rows.observations)
-        elif choices := self.lesson.spaces.choices:
-            # Another learner's drives are no logits, and may be close together.
-            best = self.actor.drives(rows.observations).topk(min(len(choices), 2)).values
+            self._scout(experience, rows)
+
+    def _sharpen(self, observations: Tensor) -> None:
+        """Make a discrete policy mostly take its best action. Drives that came from elsewhere may be close together."""
+        if choices := self.lesson.spaces.choices:
+            best = self.actor.drives(observations).topk(min(len(choices), 2)).values
             for parameter in self.actor.network.layers[-1].parameters():
                 parameter.mul_(CAREFUL_MARGIN / (best[:, 0] - best[:, -1]).mean().clamp(min=1e-3))
 
-    def _scout(self, experience: Experience, plain: Rows) -> Rows:
-        """Keep a few lanes of smooth noise if that finds something. Return the rows that the learner will meet."""
-        # Where all rewards are alike, the policy could only learn from the values' errors, so it waits.
-        limit = self.total // 2 if is_flat(plain) else min(SCOUTING_STEPS, self.total // 10)
-        self.randomness.set_spread(SCOUTING_SPREAD)
-        found = scout(plain, lambda: self._act(experience, OPENING_STEPS, 0)[0], lambda: self.done < limit)
-        self._has_scouts = found is not None
-        self.randomness.set_spread(SCOUTING_SPREAD if found else self.settings.noise_scale)
-        return found or plain
+    def _scout(self, experience: Experience, plain: Rows) -> None:
+        """If smooth noise finds rewards that `plain` noise does not, start as a copy of the steps that led there.
 
-    def _act(self, experience: Experience, count: int, shortest: float) -> tuple[Rows, Tensor]:
-        """Return rows and their draws. Noise is smooth in the lanes whose correlation time is at least `shortest`."""
+        Left to itself, the policy would learn from the values' errors, which teach it to keep still.
+        """
+        pieces, finds = list[tuple[Rows, Tensor]](), 0
+        limit = self.total // 2 if is_flat(plain) else min(SCOUTING_STEPS, self.total // 10)
+
+        def may_go_on() -> bool:
+            return self.done < (self.total // 10 if finds else limit)
+
+        def wander() -> Rows:
+            pieces.append(self._act(experience, OPENING_STEPS, is_smooth=True))
+            return pieces[-1][0]
+
+        self.randomness.set_spread(SCOUTING_SPREAD)
+        while finds < FINDS and scout(plain, wander, may_go_on):
+            finds += 1
+        if not (finds and self._follow(Rows.join([rows for rows, _ in pieces]), torch.cat([d for _, d in pieces]))):
+            self.randomness.set_spread(self.settings.noise_scale)
+
+    def _follow(self, rows: Rows, draws: Tensor) -> bool:
+        """Copy the best of the `draws`, unless what they found is a loss, such as a fall."""
+        usual = self._returns.mean.expand(rows.size)
+        gains = advantages_of(rows, usual, usual, self.settings.environments, self.settings.discount, 1)
+        if gains.max() < -gains.min():
+            return False
+        self.actor.standardise.observe(rows.observations)
+        best = (gains >= FOLLOWED_SHARE * gains.max()).nonzero()[:, 0]
+        with torch.enable_grad():
+            for index in best[torch.randint(len(best), (FOLLOWING_STEPS, FOLLOWING_BATCH))]:
+                self.ascend(self.randomness.log_chance(self.shape(rows.observations[index]), draws[index]).mean())
+        self._sharpen(rows.observations)
+        return True
+
+    def _act(self, experience: Experience, count: int, is_smooth: bool = False) -> tuple[Rows, Tensor]:
+        """Return rows and their draws."""
         draws = []
 
         def behave(moment: Moment) -> np.ndarray:
             observations = torch.as_tensor(moment.observations, device=self.lesson.device)
             drives = self.actor.drives(observations).cpu().numpy()
-            drawn, actions = self.randomness.draw(drives, self._drift.draw(moment, shortest))
+            drawn, actions = self.randomness.draw(drives, self._drift.draw(moment, is_smooth))
             draws.append(drawn)
             return actions
 
@@ -190,9 +218,7 @@ class OnPolicy(Learner):
 
     @torch.no_grad()
     def _gather(self, experience: Experience, count: int) -> Sample:
-        gone = self.done / (SCOUTS_SHARE * self.total) if self._has_scouts else np.inf
-        shortest = SCOUTS_FROM + gone * (CORRELATION_STEPS[1] - SCOUTS_FROM)
-        (rows, draws), settings = self._act(experience, count, shortest), self.settings
+        (rows, draws), settings = self._act(experience, count), self.settings
         values, next_values = self.values(torch.cat([rows.observations, rows.next_observations])).chunk(2)
         gains = advantages_of(rows, values, next_values, experience.lanes, settings.discount, settings.gae_lambda)
         self._rescale_values(returns := (gains + values)[:, None])

@@ -44,6 +44,8 @@ class Progress:
             remove(stale)
 
     def show(self, curve: Sequence[CurvePoint]) -> None:
+        if not curve:
+            return
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows([CurvePoint._fields, *curve])
         write_text(self._folder / TABLE, text.getvalue())
         if self._tensorboard and curve[self._shown :]:

@@ -35,8 +35,8 @@ def squashed(centres: Tensor, log_spreads: Tensor, noise: Tensor) -> tuple[Tenso
 class SacUpdate(ActorCritic):
     saved = (*ActorCritic.saved, "spread", "_heat")
 
-    def __init__(self, actor: Chain, critic: Critic, settings: LearnerSettings, first_spread: float) -> None:
-        last = actor.actor.network.layers[-1]
+    def __init__(self, actor: Chain, critic: Critic, settings: LearnerSettings, is_finished: bool) -> None:
+        last, first_spread = actor.actor.network.layers[-1], CAREFUL_SPREAD if is_finished else 1
         self.spread = nn.Linear(last.in_features, last.out_features, device=last.bias.device)
         nn.init.zeros_(self.spread.weight)
         nn.init.constant_(self.spread.bias, math.log(first_spread))
@@ -76,9 +76,7 @@ class Sac(OffPolicy):
     update: SacUpdate
 
     def _make_update(self) -> Update:
-        return SacUpdate(
-            self.policy.chain, self._first_critic(), self.settings, CAREFUL_SPREAD if self.lesson.start else 1
-        )
+        return SacUpdate(self.policy.chain, self._first_critic(), self.settings, bool(self.lesson.start))
 
     @torch.inference_mode()
     def explore(self, moment: Moment) -> np.ndarray:

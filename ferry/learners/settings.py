@@ -42,6 +42,16 @@ class LearnerSettings(Settings):
     basis: Annotated[Literal["gaussian", "polynomial"], any_case] = "gaussian"
     basis_size: int = Field(default=50, ge=1, le=2000)
 
+    caution: float = Field(default=1.0, ge=0.001, le=1000)
+    online_steps: int = Field(default=0, ge=0, le=100_000_000)
+    members: int = Field(default=5, ge=2, le=50)
+
+    planner: Annotated[Literal["mppi", "cem", "shooting"], any_case] = "mppi"
+    horizon: int = Field(default=20, ge=1, le=200)
+    candidates: int = Field(default=128, ge=6, le=10_000)
+    guided: bool = True
+    reward: str | None = None
+
     def return_steps_for(self, control_period: float | None) -> int:
         """Return `return_steps`, or else as many steps as it takes for an action's effect to show."""
         if self.return_steps:

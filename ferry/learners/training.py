@@ -16,7 +16,7 @@ from ferry.base.files import atomic_path
 from ferry.base.randomness import seed_stream
 from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain
-from ferry.domains.rollout import Scores, record, rollout, tally
+from ferry.domains.rollout import Behaviour, Scores, record, rollout, tally
 from ferry.learners.experience import Experience
 from ferry.learners.exploration import greedy
 from ferry.learners.learner import Learner
@@ -42,14 +42,15 @@ class Checkpoint:
 
 
 class Training:
-    """Runs `learner` in `domain`, and scores it in `testing`, which is another copy."""
+    """Runs `learner` in `domain`, and scores it in `testing`, which is another copy, if it `is_scored` at all."""
 
     saved = ("_learner", "_experience", "_history")
 
-    def __init__(self, learner: Learner, domain: Domain, testing: Domain) -> None:
+    def __init__(self, learner: Learner, domain: Domain, testing: Domain, is_scored: bool = True) -> None:
         self._learner, self._lesson, self._testing = learner, learner.lesson, testing
         self._experience = Experience(domain, self._lesson.seed, self._lesson.device)
         self._size = self._lesson.steps + (self._lesson.logged.size if self._lesson.logged else 0)
+        self._is_scored = is_scored
         self._finalists: list[tuple[float, Checkpoint]] = []
         self.curve: list[CurvePoint] = []
 
@@ -63,37 +64,40 @@ class Training:
             while learner.done < learner.total:
                 learner.advance(self._experience)
                 bar.update(min(learner.done, learner.total) - bar.n)
-                if learner.done * evaluations >= (len(self.curve) + 1) * learner.total:
+                if self._is_scored and learner.done * evaluations >= (len(self.curve) + 1) * learner.total:
                     bar.set_postfix_str(str(self._evaluate()), refresh=False)
                     show(self.curve)
                 if saved_at and time.monotonic() - last_saved >= SAVING_SECONDS:
                     self._save(saved_at)
                     last_saved = time.monotonic()
-        return Checkpoint(learner.policy, learner.critic) if learner.converges else self._best()
+        return Checkpoint(learner.policy, learner.critic) if learner.converges or not self._is_scored else self._best()
 
-    def _try(self, policy: Policy, allowance: int, purpose: str) -> tuple[Scores, float, Transitions]:
-        """Return the scores of about `allowance` steps of episodes, their mean discounted return, and their rows."""
+    def findings(self) -> dict[str, Any]:
+        return self._learner.findings(
+            lambda behaviour: self._try(behaviour(self._testing.copies), STEPS_PER_EVALUATION, "findings")
+        )
+
+    def _try(self, behaviour: Behaviour, allowance: int, purpose: str) -> tuple[Scores, Transitions]:
+        """Run about `allowance` steps of episodes."""
         # Short runs get short evaluations, or they would do little else.
         count = max(min(allowance, self._size // 10) // self._testing.episode_steps, FEWEST_EPISODES)
-        steps = list(rollout(self._testing, greedy(policy), islice(seed_stream(self._lesson.seed, purpose), count)))
-        data = record(steps)
-        return (
-            tally(steps, count),
-            float(np.sum(data.rewards * self._lesson.settings.discount**data.ages) / count),
-            data,
-        )
+        steps = list(rollout(self._testing, behaviour, islice(seed_stream(self._lesson.seed, purpose), count)))
+        return tally(steps, count), record(steps)
+
+    def _discounted_return(self, data: Transitions) -> float:
+        return float(np.sum(data.rewards * self._lesson.settings.discount**data.ages) / data.ended.sum())
 
     @torch.no_grad()
     def _evaluate(self) -> Scores:
         learner = self._learner
-        scores, discounted, data = self._try(learner.policy, STEPS_PER_EVALUATION, f"curve {len(self.curve)}")
+        scores, data = self._try(greedy(learner.policy), STEPS_PER_EVALUATION, f"curve {len(self.curve)}")
         seen = torch.as_tensor(data.observations, device=self._lesson.device)
         values = learner.values(seen[data.ages == 0])
         point = CurvePoint(
             self._experience.steps,
             learner.done,
             scores.mean_return,
-            discounted,
+            self._discounted_return(data),
             None if values is None else float(values.mean()),
             learner.entropy(seen),
             scores.success_rate,
@@ -110,8 +114,8 @@ class Training:
         """A few episodes flatter some checkpoints, so the leaders meet again on more, and on the same starts."""
 
         def merit(checkpoint: Checkpoint) -> tuple[float, float]:
-            scores, discounted, _ = self._try(checkpoint.policy, FINAL_STEPS, "finalists")
-            return scores.mean_return, discounted
+            scores, data = self._try(greedy(checkpoint.policy), FINAL_STEPS, "finalists")
+            return scores.mean_return, self._discounted_return(data)
 
         field = [checkpoint for _, checkpoint in reversed(self._finalists)]
         if start := self._lesson.start:

@@ -10,6 +10,7 @@ from torch import Tensor
 from ferry.data.limits import held, is_outside
 from ferry.data.replay import Rows
 from ferry.models.dynamics import Dynamics, RewardModel
+from ferry.models.ensemble import Ensemble
 from ferry.models.links import Chain
 from ferry.models.networks import chosen
 
@@ -37,8 +38,9 @@ class Fence(NamedTuple):
 class World:
     """The models, held within the states and rewards that data has shown. Far outside, they could promise anything."""
 
-    dynamics: Dynamics
-    reward: RewardModel
+    dynamics: Dynamics | Ensemble
+    reward: Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
+    """As a `RewardModel`."""
     states: tuple[Tensor, Tensor]
     rewards: tuple[Tensor, Tensor]
     poor_reward: Tensor
@@ -48,7 +50,7 @@ class World:
     is_discrete: bool = False
 
     @classmethod
-    def around(cls, dynamics: Dynamics, reward: RewardModel, rows: Rows, *more_states: Tensor) -> "World":
+    def around(cls, dynamics: Dynamics | Ensemble, reward: RewardModel, rows: Rows, *more_states: Tensor) -> "World":
         def widened(values: Tensor) -> tuple[Tensor, Tensor]:
             low, high = values.aminmax(dim=0)
             margin = MARGIN * (high - low) + 1e-3

@@ -8,10 +8,13 @@ from typing import Any, TypeVar
 
 import platformdirs
 from filelock import FileLock, Timeout
+from torch import nn
 
 from ferry.base.console import say
 from ferry.base.errors import FerryError
-from ferry.base.files import atomic_path, hash_value, remove
+from ferry.base.files import atomic_path, hash_value, read_json, remove, write_json
+from ferry.models.compute import repeatable
+from ferry.models.policy_file import WEIGHTS, read_weights, write_weights
 
 Content = TypeVar("Content")
 
@@ -46,3 +49,18 @@ def cached(
         return read(entry), False
     finally:
         lock.release()
+
+
+def remember(name: str, key: dict[str, Any], seed: int, module: nn.Module, learn: Callable[[], object]) -> None:
+    """Fill `module` from the cache, where `learn` first puts it if it is missing."""
+
+    def make(entry: Path) -> None:
+        with repeatable(seed, f"{name} training"):
+            learn()
+        entry.mkdir()
+        write_json(entry / "sha256.json", write_weights(entry / WEIGHTS, module))
+
+    def read(entry: Path) -> None:
+        read_weights(entry / WEIGHTS, read_json(entry / "sha256.json"), module)
+
+    cached("models", key | {"seed": seed}, make, read)

@@ -20,7 +20,6 @@ from ferry.domains.physics_shift import physics_differences
 from ferry.domains.rollout import record, rollout, uniform
 from ferry.models.compute import repeatable
 from ferry.pipeline import given_policy, motion, train_source
-from ferry.pipeline.learning import source_logs
 from ferry.pipeline.log_advice import advise
 from ferry.pipeline.request import Request
 from ferry.pipeline.run import Run
@@ -70,7 +69,7 @@ def check(task: Task, seed: int, out: Path | None = None) -> Findings:
     tried: dict[str, Transitions | None] = {}
     with Run(task, seed, task.settings.translate.method, folder) as run, repeatable(seed, "check"):
         with found.trying():
-            tried["source"] = _try_domain("source", run.source, seed, found)
+            tried["source"] = _try_source(run, found)
         with found.trying():
             tried["target"] = _try_target(run, found)
         if len(tried) < 2 or not (source := tried["source"]):
@@ -91,6 +90,14 @@ def check(task: Task, seed: int, out: Path | None = None) -> Findings:
             found.facts += advice.facts
             found.warnings += advice.warnings
     return found
+
+
+def _try_source(run: Run, found: Findings) -> Transitions:
+    if run.has_source_environment:
+        return _try_domain("source", run.source, run.seed, found)
+    data = run.source_logs.data
+    found.facts.append(f"Source: no environment, and {len(data):,} logged steps with {_layout(data.spaces)}.")
+    return data
 
 
 def _try_target(run: Run, found: Findings) -> Transitions | None:
@@ -178,7 +185,7 @@ def _compare(run: Run, source: Transitions, target: Transitions | None, found: F
             f"The control period: {ours.control_period:g} s in the source, and {theirs.control_period:g} s in the "
             "target."
         )
-    if run.has_target_environment:
+    if run.has_source_environment and run.has_target_environment:
         with run.source.opened() as first, run.target.opened() as second:
             models = [mujoco_model(env) for env in (first, second)]
         if all(models):
@@ -191,12 +198,12 @@ def _compare(run: Run, source: Transitions, target: Transitions | None, found: F
 def _try_policy(run: Run, found: Findings) -> None:
     settings = train_source.settings(run, {})
     if settings.is_trained:
-        logged = f" and from {rows.size:,} logged ones" if (rows := source_logs(run)) else ""
+        logged = f", from {len(run.source_logs.data):,} logged ones" if settings.logs else ""
         hindsight = " with hindsight" * (settings.settings.hindsight not in (None, "none"))
         found.facts.append(
             f"Policy: {settings.learner}{hindsight} will train one for {settings.steps:,} steps{logged}."
         )
-    if not settings.policy:
+    if not (settings.policy and run.has_source_environment):
         return
     given = given_policy.read_given(run)
     scores, random = train_source.reference_scores(run, given.behaviour, given.copies, POLICY_STEPS)

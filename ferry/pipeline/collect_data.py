@@ -34,6 +34,7 @@ def settings(run: Run, options: Mapping[str, Any]) -> CollectSettings:
     chosen = run.task.settings.collect.with_options(
         **{name: options.get(name) for name in CollectSettings.model_fields}
     )
+    run.require_source_reward()
     budget = run.task.settings.target.budget
     if chosen.target_transitions and chosen.target_transitions > LARGEST_SHARE * budget:
         raise FerryError(
@@ -68,7 +69,9 @@ def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]
 
     def write(name: str, data: Transitions, recipe: Recipe) -> None:
         origin = f"{name} {recipe.settings.env}, {settings.policy} policy, seed {run.seed}"
-        write_dataset(folder / "data" / f"{name}.h5", replace(data, origin=origin))
+        write_dataset(
+            folder / "data" / f"{name}.h5", replace(data, origin="source.logs" if recipe.stand_in else origin)
+        )
 
     def in_source() -> Behaviour:
         if settings.policy == "random":
@@ -83,9 +86,13 @@ def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]
         return exploring(direct, view, run.task.settings.translate, generator)
 
     with progress_bar("collect-data", settings.source_transitions + wanted, "step") as bar:
-        with Domain(run.source, COPIES) as domain:
-            steps = rollout(domain, in_source(), seed_stream(run.seed, "collection"))
-            source = record(_counted(steps, bar, settings.source_transitions), settings.source_transitions)
+        if run.has_source_environment:
+            with Domain(run.source, COPIES) as domain:
+                steps = rollout(domain, in_source(), seed_stream(run.seed, "collection"))
+                source = record(_counted(steps, bar, settings.source_transitions), settings.source_transitions)
+        else:
+            source = run.source_logs.sample(settings.source_transitions, generator)
+            bar.update(settings.source_transitions)
         write("source", source, run.source)
         results = {"source_transitions": len(source), "target_transitions": 0, "target_steps": 0, "incidents": {}}
         if not wanted:

@@ -25,6 +25,7 @@ from ferry.pipeline.run import Run
 from ferry.pipeline.task import EvaluateSettings
 from ferry.report.beliefs import Witness
 from ferry.report.footage import PANEL_PIXELS, RAY_PIXELS, Performance, perform
+from ferry.report.normalised import normalised_score
 from ferry.report.page import write_page
 from ferry.report.statistics import summarise
 from ferry.report.summary import POLICIES, as_text, summary
@@ -40,7 +41,7 @@ def settings(run: Run, options: Mapping[str, Any]) -> EvaluateSettings:
     given = {name: options.get(name) for name in EvaluateSettings.model_fields}
     chosen = run.task.settings.evaluate.with_options(**given)
     if chosen.camera is not None:
-        for recipe in (run.source, run.target)[: 1 + run.has_target_environment]:
+        for recipe in [run.source] * run.has_source_environment + [run.target] * run.has_target_environment:
             require_camera(recipe, chosen.camera)
     return chosen.with_options(episodes=chosen.episodes or (HARDWARE_EPISODES if run.target.machine else EPISODES))
 
@@ -60,10 +61,11 @@ def target_steps(run: Run, settings: EvaluateSettings, planned: Mapping[str, int
 def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any]:
     source, translated = run.policy("source"), run.policy("translated")
     policies = {"direct": direct_policy(source, run.correspondence), "translated": translated}
-    entrants = {"source": (run.source, partial(greedy, source))}
+    entrants = {"source": (run.source, partial(greedy, source))} if run.has_source_environment else {}
     unmeasured = {
         name: reason for name, policy in policies.items() if (reason := _why_not(run, settings, name, policy))
     }
+    unmeasured |= {} if entrants else {"source": "there is no source environment"}
     entrants |= {
         name: (run.target, partial(greedy, policy))
         for name, policy in policies.items()
@@ -85,9 +87,12 @@ def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any
     unmeasured |= dict.fromkeys(performances.keys() - scored.keys(), "the target pays no reward")
     imagine = _imagination(run, source) if witnesses and filming else None
     videos, note = write_videos(folder / "videos", performances, settings.videos, settings.camera, imagine)
-    listed = dict.fromkeys([*POLICIES, *performances])
+    listed, reference = dict.fromkeys([*POLICIES, *performances]), run.results("train-source")["reference_returns"]
     results = {
         "results": {name: summarise(scored[name].scores) if name in scored else None for name in listed},
+        "normalised_scores": {
+            name: normalised_score(each.scores.mean_return, reference) for name, each in scored.items() if reference
+        },
         "unmeasured": {name: unmeasured[name] for name in listed if name in unmeasured},
         "returns": {name: performance.scores.returns.tolist() for name, performance in scored.items()},
         "conduct": {name: performances[name].conduct if name in performances else None for name in listed},
@@ -141,7 +146,7 @@ def _imagination(run: Run, policy: Policy) -> Imagine | None:
 
 
 def _start_note(performances: Iterable[Performance], episodes: int) -> str | None:
-    distinct = min(performance.distinct_starts for performance in performances)
+    distinct = min((performance.distinct_starts for performance in performances), default=episodes)
     if distinct == episodes:
         return None
     return (

@@ -1,7 +1,5 @@
 """`source.policy`: a ferry folder, an SB3 archive, an actor's weights, an ONNX file or a user's function."""
 
-import pkgutil
-from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +14,6 @@ from ferry.base.settings import names_function
 from ferry.data.history import Moment
 from ferry.data.spaces import Spaces
 from ferry.domains.domain import Domain
-from ferry.domains.loading import import_beside
 from ferry.domains.rollout import Behaviour, Scores, record, rollout
 from ferry.learners.exploration import greedy
 from ferry.models.compute import repeatable
@@ -28,6 +25,7 @@ from ferry.models.links import Chain
 from ferry.models.policy import Policy
 from ferry.models.policy_file import open_policy, read_critic
 from ferry.pipeline.run import COPIES, Run
+from ferry.pipeline.users_code import find_function
 from ferry.transfer.effort import Effort
 from ferry.transfer.merging import distil
 
@@ -72,8 +70,9 @@ def read_given(run: Run) -> Given:
     assert settings.policy
     notes = {"discount": settings.settings.discount}
     if names_function(settings.policy):
+        factory = find_function(settings.policy, run.task.path.parent, "source.policy")
         with explained(f"source.policy, {settings.policy}, failed", "It takes no arguments, and returns the policy."):
-            return Given(_calling(_factory(run, settings.policy)(), settings.policy, spaces), notes=notes)
+            return Given(_calling(factory(), settings.policy, spaces), notes=notes)
     path = _path(run, settings.policy)
     if path.suffix.lower() == ".onnx":
         return Given(_calling(OnnxPolicy(path, spaces), path.name, spaces), notes=notes)
@@ -167,12 +166,6 @@ def _calling(act: Any, name: str, spaces: Spaces) -> Behaviour:
             return spaces.from_user(action[0] if is_pair else action)[None]
 
     return behave
-
-
-def _factory(run: Run, name: str) -> Callable[[], Any]:
-    import_beside(name.partition(":")[0], run.task.path.parent)
-    with explained(f"Cannot find source.policy {name!r}", "Check the function's name."):
-        return pkgutil.resolve_name(name)
 
 
 def _path(run: Run, name: str) -> Path:

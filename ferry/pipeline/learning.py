@@ -4,16 +4,22 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ferry.base.errors import FerryError
+import numpy as np
+import torch
+from torch import Tensor
+
+from ferry.base.errors import FerryError, explained
 from ferry.base.files import read_json, remove, write_json
 from ferry.data.hindsight import Goals
-from ferry.data.logs.formats import read_log
 from ferry.data.replay import Rows
 from ferry.domains.domain import Domain
 from ferry.domains.goals import find_goals, require_true_rewards
 from ferry.learners.catalogue import LEARNERS, find_learner, settings_for
+from ferry.learners.classical import FromRows
 from ferry.learners.learner import Learner, Lesson
+from ferry.learners.offline import Offline
 from ferry.learners.progress import CurvePoint
 from ferry.learners.training import Training
 from ferry.models.compute import repeatable
@@ -25,19 +31,30 @@ from ferry.pipeline import given_policy
 from ferry.pipeline.cache import cached, entry_path
 from ferry.pipeline.run import COPIES, Run
 from ferry.pipeline.task import SourceSettings
+from ferry.pipeline.users_code import find_function, hash_code
 
-CURVE = "curve.json"
+CURVE, FINDINGS = "curve.json", "findings.json"
+
+
+def learner_name(run: Run, name: str | None) -> str:
+    if not run.task.settings.source.logs:
+        return find_learner(name, run.source_spaces)
+    return find_learner(name, run.source_spaces, "without rewards" if run.source_logs.unpaid else "with rewards")
 
 
 def with_defaults(run: Run, settings: SourceSettings) -> SourceSettings:
     """Return them with the learner, its steps and its settings filled in, or say what does not fit."""
-    name = find_learner(settings.learner, run.source_spaces)
-    if settings.logs and not LEARNERS[name].reads_logs:
-        readers = ", ".join(each for each, learner in LEARNERS.items() if learner.reads_logs)
-        raise FerryError(f"The learner {name} does not learn from source.logs. Remove them, or choose from: {readers}.")
-    own, steps = settings_for(name, settings.settings), settings.steps
-    if steps is None:
-        steps = 0 if settings.logs else LEARNERS[name].default_steps
+    learner = LEARNERS[name := learner_name(run, settings.learner)]
+    own, is_offline = settings_for(name, settings.settings), issubclass(learner, Offline)
+    can_do_without = bool(settings.logs) and issubclass(learner, FromRows)
+    steps = settings.steps or (0 if can_do_without else learner.default_steps)
+    if not run.has_source_environment and (own.online_steps if is_offline else steps):
+        remedy = (
+            "remove online_steps" if is_offline else "remove steps" if can_do_without else "choose an offline learner"
+        )
+        raise FerryError(f"The learner {name} would take steps in the source. Add source.env, or {remedy}.")
+    if own.reward:
+        _reward_function(run, own.reward)
     if "hindsight" in LEARNERS[name].takes and own.hindsight != "none":
         with Domain(run.source) as domain:
             has_goals = find_goals(domain) is not None
@@ -54,13 +71,23 @@ def read_curve(folder: Path) -> list[CurvePoint]:
     return [CurvePoint(**point) for point in read_json(folder / CURVE)]
 
 
-def make_learner(run: Run, settings: SourceSettings, testing: Domain) -> Learner:
+def read_findings(folder: Path) -> dict[str, Any]:
+    return read_json(folder / FINDINGS) if (folder / FINDINGS).exists() else {}
+
+
+def reward_code(run: Run) -> str | None:
+    name = run.task.settings.source.settings.reward
+    return hash_code(name, run.task.path.parent) if name else None
+
+
+def make_learner(run: Run, settings: SourceSettings, testing: Domain, device: torch.device) -> Learner:
     """`settings` have their defaults. `testing` answers for the goal interface."""
     assert settings.learner and settings.steps is not None  # noqa: PT018
     learner, goals = LEARNERS[settings.learner], _goals(settings, testing)
-    start, critic = _start(run, learner) if settings.train_on else (None, None)
-    given = start, critic, goals, source_logs(run)
-    return learner(Lesson(testing.spaces, settings.steps, settings.settings, run.seed, run.device, *given))
+    start, critic = _start(replace(run, device=device), learner) if settings.train_on else (None, None)
+    logged = Rows.of(run.source_logs.data, device) if settings.logs else None
+    given = start, critic, goals, logged, _reward_function(run, name) if (name := settings.settings.reward) else None
+    return learner(Lesson(testing.spaces, settings.steps, settings.settings, run.seed, device, *given))
 
 
 def fetch_or_train(
@@ -77,6 +104,7 @@ def fetch_or_train(
         "settings": [settings.learner, settings.steps, settings.settings.model_dump(include=set(learner.takes))],
         "start": given_policy.hashes(run) if settings.train_on else None,
         "logs": run.task.log_hashes("source"),
+        "reward": reward_code(run),
         "seed": run.seed,
     }
     # Training that was stopped on one device goes on on any other.
@@ -88,14 +116,18 @@ def fetch_or_train(
             kind(run.source, settings.settings.environments) as domain,
             kind(run.source, COPIES) as testing,
         ):
-            training = Training(make_learner(replace(run, device=device), settings, testing), domain, testing)
-            best = training.run(show, unfinished)
+            made = make_learner(run, settings, testing, device)
+            training = Training(made, domain, testing, is_scored=run.has_source_environment)
+            best, findings = training.run(show, unfinished), training.findings()
         write_policy(entry, best.policy, best.critic)
+        if findings:
+            write_json(entry / FINDINGS, findings)
         write_json(entry / CURVE, [point._asdict() for point in training.curve])
 
     def fetch(entry: Path) -> None:
         read_policy(entry, run.device)
         read_curve(entry)
+        read_findings(entry)
         if read_critic(entry, run.device) is None and "critic" in read_json(entry / HEADER):
             raise FerryError(f"{entry} has lost its critic.")
         shutil.copytree(entry, destination)
@@ -105,14 +137,19 @@ def fetch_or_train(
     return "from the cache" if was_cached else "trained"
 
 
-def source_logs(run: Run) -> Rows | None:
-    pieces = []
-    for layout in run.task.log_layouts("source"):
-        data = read_log(layout, run.source_spaces).data
-        if data.rewards is None:
-            raise FerryError(f"{layout.path} has no rewards, and a learner needs them. Add a column named reward.")
-        pieces.append(Rows.of(data, run.device))
-    return Rows.join(pieces) if pieces else None
+def _reward_function(run: Run, name: str) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    """The user's function takes NumPy batches, with actions as the environment does."""
+    function, spaces = find_function(name, run.task.path.parent, "the reward function"), run.source_spaces
+
+    def reward(states: Tensor, actions: Tensor, next_states: Tensor) -> Tensor:
+        before, wanted, after = (each.cpu().numpy().copy() for each in (states, actions, next_states))
+        sent = np.array(spaces.choices)[wanted.argmax(axis=1)] if spaces.choices else spaces.denormalise(wanted)
+        remedy = "It takes batches of states, actions and next states, and returns one finite reward for each row."
+        with explained(f"The reward function {name} failed", remedy):
+            paid = np.asarray_chkfinite(function(before, sent, after), np.float32).reshape(len(before))
+        return states.new_tensor(paid)
+
+    return reward
 
 
 def _goals(settings: SourceSettings, domain: Domain) -> Goals | None:

@@ -29,8 +29,11 @@ class Advice(NamedTuple):
 def advise(run: Run) -> Advice:
     data, names, drivers = concatenate(run.logged), run.target_spaces.action_names, _drivers(run)
     variation, width = find_variation(data, drivers), max(map(len, names))
-    with Simulator(run.source, seed_stream(run.seed, "check")) as simulator:
-        reference = probe_source(simulator, REFERENCE_STEPS, stream(run.seed, "check"))
+    if run.has_source_environment:
+        with Simulator(run.source, seed_stream(run.seed, "check")) as simulator:
+            reference = probe_source(simulator, REFERENCE_STEPS, stream(run.seed, "check"))
+    else:
+        reference = run.source_logs.data
     lag, is_varied = find_lag(data, reference, run.correspondence), variation.is_enough.any()
     facts = [_lag_text(lag, data) if is_varied else "Lag: it cannot be told from actions that do not vary."]
     facts.append(f"Each motor needs {FEWEST_STEPS} logged steps in which the readings do not determine its action:")

@@ -1,23 +1,22 @@
 """The methods that `--method` names."""
 
-import inspect
-import pkgutil
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
-from ferry.base.errors import FerryError, describe_unknown, explained
-from ferry.base.files import hash_path, scratch_path
+from ferry.base.errors import FerryError, describe_unknown
+from ferry.base.files import scratch_path
 from ferry.base.settings import names_function
 from ferry.baselines import rewarded
-from ferry.domains.loading import import_beside
 from ferry.domains.randomized import RandomisedDomain
+from ferry.learners.catalogue import LEARNERS, settings_for
+from ferry.learners.offline import Offline
 from ferry.learners.settings import LearnerSettings
 from ferry.models.policy_file import read_policy
 from ferry.pipeline.learning import fetch_or_train, with_defaults
 from ferry.pipeline.run import Run
-from ferry.transfer import dcc, method, offline, rivals, rounds
+from ferry.pipeline.users_code import find_function, hash_code
+from ferry.transfer import dcc, learning_rivals, method, offline, rivals, rounds
 from ferry.transfer.effort import Effort
 from ferry.transfer.outcome import Outcome
 from ferry.transfer.problem import Problem
@@ -55,15 +54,21 @@ def find_method(name: str, run: Run) -> Method:
         "randomized": Method(rival(partial(_randomized, run))),
         "finetune": Method(rival(partial(rewarded.finetune, target, learner)), lambda settings, budget: budget, True),
         "scratch": Method(rival(partial(rewarded.scratch, target, learner)), lambda settings, budget: budget, True),
+        "mpc": Method(rival(learning_rivals.planning)),
     }
-    if not run.task.settings.target.budget and (names_function(name) or name in ("finetune", "scratch")):
+    offline_learners = {each: kind for each, kind in LEARNERS.items() if issubclass(kind, Offline)}
+    for each, learner_kind in offline_learners.items():
+        methods[each] = Method(
+            rival(partial(learning_rivals.offline, learner_kind, settings_for(each, LearnerSettings())))
+        )
+    if not run.task.settings.target.budget and (names_function(name) or name in ("finetune", "scratch", "mpc")):
         raise FerryError(f"--method {name} must act in the target. Give the target an env and steps.")
-    if run.target.machine and name in ("finetune", "scratch"):
+    if run.target.machine and name in ("finetune", "scratch", "mpc"):
         raise FerryError(
-            f"--method {name} trains in mid-episode, while hardware would hold its last command. Choose another."
+            f"--method {name} works in mid-episode, while hardware would hold its last command. Choose another."
         )
     if names_function(name):
-        return Method(rival(rivals.users_method(name, _users_function(name, run))))
+        return Method(rival(rivals.users_method(name, find_function(name, run.task.path.parent, "the method"))))
     if name not in methods:
         raise FerryError(f"{describe_unknown('method', name, methods)} For your own, write module:function.")
     if name in ("direct", "randomized", "finetune") and not run.correspondence.is_usable:
@@ -72,7 +77,9 @@ def find_method(name: str, run: Run) -> Method:
             "for some motor. Give them in translate.correspondence, or choose another method."
         )
     needs_sight = run.correspondence.needs_sight
-    if (name, needs_sight) in (("unadapted", False), ("scratch", True)):
+    if name in offline_learners and (need := offline_learners[name].misfit(run.target_spaces)):
+        raise FerryError(f"--method {name} needs {need}, which the target lacks. Choose another.")
+    if name in (("scratch", "mpc", *offline_learners) if needs_sight else ("unadapted",)):
         kind = "a target that must be read from its image"
         raise FerryError(f"--method {name} is {'not' if needs_sight else 'only'} for {kind}. Choose another.")
     if name == "randomized" and not run.correspondence.source.skeleton:
@@ -83,17 +90,7 @@ def find_method(name: str, run: Run) -> Method:
 
 
 def method_code(run: Run) -> str | None:
-    """Hash the file of a user's method, so that an edited one runs again."""
-    if not names_function(run.method):
-        return None
-    module = import_beside(run.method.partition(":")[0], run.task.path.parent)
-    return hash_path(Path(inspect.getfile(module)))
-
-
-def _users_function(name: str, run: Run) -> Callable[[Problem], object]:
-    import_beside(name.partition(":")[0], run.task.path.parent)
-    with explained(f"Cannot find the method {name!r}", "Check the function's name."):
-        return pkgutil.resolve_name(name)
+    return hash_code(run.method, run.task.path.parent) if names_function(run.method) else None
 
 
 def _randomized(run: Run, problem: Problem) -> Proposal:

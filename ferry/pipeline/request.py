@@ -26,7 +26,8 @@ class Request:
     device: str = "auto"
     """Where networks run: cpu, cuda, cuda:N, or auto for a GPU in the work that gains from one."""
     method: Annotated[str | None, UNSTATED_DEFAULT] = None
-    """ferry (the default), dcc, direct, unadapted, randomized, finetune, scratch, or your own module:function."""
+    """ferry (the default), dcc, direct, unadapted, randomized, finetune, scratch, mpc, an offline learner such as
+    td3-bc, or your own module:function."""
     overwrite: bool = False
     """Start afresh in the folder of another run or method. Its results move to replaced/."""
     allow_motion: bool = False

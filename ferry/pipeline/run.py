@@ -20,10 +20,12 @@ from ferry.domains.horizon import find_episode_steps
 from ferry.domains.limit_settings import LimitSettings
 from ferry.domains.machine import Machine
 from ferry.domains.target_view import TargetView
+from ferry.learners.catalogue import LEARNERS
 from ferry.models.compute import CPU
 from ferry.models.policy import Policy
 from ferry.models.policy_file import read_policy
 from ferry.pipeline.run_folder import RunFolder
+from ferry.pipeline.source_logs import SourceLogs
 from ferry.pipeline.task import Task
 from ferry.transfer.correspondence import Correspondence, Robot, correspond
 
@@ -51,7 +53,28 @@ class Run:
     @cached_property
     def source(self) -> Recipe:
         settings, folder = self.task.settings.source, self.task.path.parent
-        return Recipe(settings, folder, fallback_episode_steps=find_episode_steps(Recipe(settings, folder)))
+        if not settings.env:
+            return self.source_logs.recipe()
+        learner = LEARNERS.get((settings.learner or "").replace("_", "-"))
+        recipe = Recipe(settings, folder, missing_reward=0.0 if learner and not learner.needs_rewards else None)
+        return replace(recipe, fallback_episode_steps=find_episode_steps(recipe))
+
+    @property
+    def has_source_environment(self) -> bool:
+        return bool(self.task.settings.source.env)
+
+    @cached_property
+    def source_logs(self) -> SourceLogs:
+        return SourceLogs(
+            self.task, self.source_spaces if self.has_source_environment else None, self.seed, self.device
+        )
+
+    def require_source_reward(self) -> None:
+        if not self.has_source_environment and (unpaid := self.source_logs.unpaid):
+            raise FerryError(
+                f"{unpaid[0]} has no rewards, and a translation is judged by the source's. Add a column named reward, "
+                "or give source.env. For the source policy alone, run `ferry train-source`."
+            )
 
     @cached_property
     def target(self) -> Recipe:
@@ -64,7 +87,7 @@ class Run:
             self.source.fallback_episode_steps,
             settings.chosen_limits(),
             self._machine if settings.hardware else None,
-            needs_reward=False,
+            missing_reward=np.nan,
         )
 
     @property
@@ -73,7 +96,7 @@ class Run:
 
     @cached_property
     def source_fingerprint(self) -> dict[str, Any]:
-        return fingerprint(self.source)
+        return fingerprint(self.source) if self.has_source_environment else self.source_logs.fingerprint()
 
     @cached_property
     def target_fingerprint(self) -> dict[str, Any]:

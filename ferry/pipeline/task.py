@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
 from ferry.base.files import hash_path, hash_value
 from ferry.base.settings import Settings, any_case, as_list, read_toml
@@ -20,6 +20,8 @@ Entrant = Annotated[Literal["direct", "translated", "random"], any_case]
 
 
 class SourceSettings(EnvironmentSettings):
+    env: str = ""
+    """Empty where there are only logs."""
     learner: Annotated[str, any_case] | None = None
     steps: int | None = Field(default=None, ge=0, le=1_000_000_000)
     """By default, the first learner that fits the spaces, for its own number of steps."""
@@ -29,6 +31,8 @@ class SourceSettings(EnvironmentSettings):
     """Whether the learner goes on from `policy`."""
     logs: Annotated[list[Layout], as_list] = Field(default_factory=list)
     tensorboard: bool = False
+    reference_returns: tuple[FiniteFloat, FiniteFloat] | None = None
+    """A random policy's and an expert's, for the normalised score."""
     settings: LearnerSettings = LearnerSettings()
 
     @property
@@ -41,7 +45,11 @@ class SourceSettings(EnvironmentSettings):
             raise ValueError(f"steps is {self.steps}. Give at least {FEWEST_STEPS}, or 0 to learn from logs alone.")
         if self.train_on and not self.policy:
             raise ValueError("train_on needs a policy to go on from. Add it.")
-        if self.logs and not self.is_trained:
+        if not self.env and (self.env_kwargs or not self.logs):
+            raise ValueError("env is missing. Add it, or give logs alone, without env_kwargs.")
+        if self.reference_returns and self.reference_returns[0] >= self.reference_returns[1]:
+            raise ValueError("reference_returns are a random policy's and then an expert's. Give the lower first.")
+        if self.env and self.logs and not self.is_trained:
             raise ValueError("logs are for a learner, and policy takes its place. Remove one, or set train_on = true.")
         return self
 

@@ -5,27 +5,29 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
 from ferry.domains.domain import Domain
 from ferry.domains.rollout import Behaviour, Scores, score, uniform
-from ferry.learners.catalogue import find_learner
 from ferry.learners.exploration import greedy
 from ferry.learners.progress import Progress, summary_writer
+from ferry.models.policy import Policy
 from ferry.models.policy_file import read_policy, write_policy
 from ferry.pipeline import given_policy
-from ferry.pipeline.learning import fetch_or_train, read_curve, with_defaults
+from ferry.pipeline.learning import fetch_or_train, learner_name, read_curve, read_findings, reward_code, with_defaults
 from ferry.pipeline.run import COPIES, Run
 from ferry.pipeline.task import SourceSettings
+from ferry.report.normalised import known_returns, normalised_score
+from ferry.report.summary import source_notes
 
 REFERENCE_STEPS = 16_000
 
 
 def settings(run: Run, options: Mapping[str, Any]) -> SourceSettings:
     written, asked = run.task.settings.source, options.get("learner")
-    if asked and find_learner(asked.lower(), run.source_spaces) != (
-        written.learner or find_learner(None, run.source_spaces)
-    ):
+    if asked and learner_name(run, asked.lower()) != (written.learner or learner_name(run, None)).replace("_", "-"):
         # The file's steps and settings were chosen for its own learner. Only the discount belongs to the task.
         kept = written.settings.model_dump(exclude_unset=True, include={"discount"})
         written = written.with_options(learner=asked, settings=kept).model_copy(update={"steps": None})
@@ -42,7 +44,7 @@ def settings(run: Run, options: Mapping[str, Any]) -> SourceSettings:
 
 def inputs(run: Run) -> dict[str, Any]:
     hashes = {"given_policy": given_policy.hashes(run), "source_logs": run.task.log_hashes("source")}
-    return {"source": run.source_fingerprint} | hashes
+    return {"source": run.source_fingerprint, "reward_code": reward_code(run)} | hashes
 
 
 def target_steps(run: Run, settings: SourceSettings, planned: Mapping[str, int]) -> int:
@@ -50,22 +52,38 @@ def target_steps(run: Run, settings: SourceSettings, planned: Mapping[str, int])
 
 
 def produce(run: Run, settings: SourceSettings, folder: Path) -> dict[str, Any]:
-    progress, curve = Progress(run.folder.path, settings.tensorboard), []
+    progress, curve, findings = Progress(run.folder.path, settings.tensorboard), [], {}
     if settings.is_trained:
         origin = f"{settings.learner}, {fetch_or_train(run, settings, folder / 'source', progress.show)}"
-        progress.show(curve := read_curve(folder / "source"))
+        curve, findings = read_curve(folder / "source"), read_findings(folder / "source")
+        progress.show(curve)
     else:
         origin = _import(run, folder / "source")
-    trained, random = reference_scores(run, greedy(read_policy(folder / "source", run.device_for(False))))
+    is_paid = bool(settings.logs) and not run.source_logs.unpaid
+    reference = settings.reference_returns or known_returns(settings.env, settings.env_kwargs, settings.episode_steps)
+    return _measured(run, read_policy(folder / "source", run.device_for(False))) | {
+        "origin": origin,
+        "is_estimated": not run.has_source_environment,
+        "logged_return": float(run.source_logs.returns().mean()) if is_paid else None,
+        "reference_returns": reference,
+        "findings": findings,
+        "curve": [point._asdict() for point in curve],
+    }
+
+
+def _measured(run: Run, policy: Policy) -> dict[str, Any]:
+    if not run.has_source_environment and run.source_logs.unpaid:
+        return {"source_return": None, "episode_steps": run.source_logs.episode_steps}
+    trained, random = reference_scores(run, greedy(policy))
     with Domain(run.source) as domain:
         episode_steps = int(trained.lengths.max()) if trained.timed_out.any() else domain.episode_steps
+    # A model of good episodes may carry on well whatever the actions.
+    ceiling = np.inf if run.has_source_environment else float(run.source_logs.returns().min())
     return {
-        "origin": origin,
         "source_return": trained.mean_return,
         "source_success": trained.success_rate,
-        "random_return": random.mean_return,
+        "random_return": min(random.mean_return, ceiling),
         "episode_steps": episode_steps,
-        "curve": [point._asdict() for point in curve],
     }
 
 
@@ -80,11 +98,20 @@ def reference_scores(
 
 
 def describe(results: dict[str, Any]) -> str:
-    success = "" if results["source_success"] is None else f" with {results['source_success']:.0%} success"
-    return (
-        f"The source policy ({results['origin']}) returns {results['source_return']:,.1f}{success}; "
-        f"a random one returns {results['random_return']:,.1f}."
+    subject, mean, reference = (
+        f"The source policy ({results['origin']})",
+        results["source_return"],
+        results["reference_returns"],
     )
+    if mean is None:
+        return f"{subject} was not scored, since there is neither a source environment nor a logged reward."
+    success = "" if results["source_success"] is None else f" with {results['source_success']:.0%} success"
+    normalised = f" (a normalised score of {normalised_score(mean, reference):.1f})" if reference else ""
+    where = " Both are estimates, from a model of the logs." * results["is_estimated"]
+    opening = (
+        f"{subject} returns {mean:,.1f}{normalised}{success}; a random one returns {results['random_return']:,.1f}."
+    )
+    return "\n  ".join([opening + where, *source_notes(results)])
 
 
 def _import(run: Run, destination: Path) -> str:

@@ -11,7 +11,7 @@ from torch import nn
 
 from ferry.base.console import progress_bar, say
 from ferry.base.errors import FerryError
-from ferry.base.files import hash_path, read_json, write_json
+from ferry.base.files import hash_path
 from ferry.base.randomness import seed_stream, stream
 from ferry.data.logs.inspection import faults
 from ferry.data.replay import Rows
@@ -22,8 +22,8 @@ from ferry.domains.simulator import Simulator
 from ferry.models.backbones import build_backbone
 from ferry.models.compute import repeatable
 from ferry.models.policy import Policy
-from ferry.models.policy_file import WEIGHTS, read_critic, read_weights, write_policy, write_weights
-from ferry.pipeline.cache import cached
+from ferry.models.policy_file import read_critic, write_policy
+from ferry.pipeline.cache import remember
 from ferry.pipeline.methods import find_method, method_code
 from ferry.pipeline.motion import rescuing
 from ferry.pipeline.run import Run
@@ -44,6 +44,7 @@ REFERENCE_SHARE = 0.12
 def settings(run: Run, options: Mapping[str, Any]) -> TranslateSettings:
     chosen = run.task.settings.translate.with_options(method=options.get("method"))
     find_method(chosen.method, run)
+    run.require_source_reward()
     # A bad log shows now, and not after the source has trained.
     if not (run.logs or run.task.settings.target.budget):
         raise FerryError(
@@ -87,12 +88,9 @@ def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, An
             raise FerryError(f"Only {view.remaining} target steps are left. Collect fewer, or raise target.steps.")
         data = read_dataset(path / "data/source.h5")
         reference = probe_source(simulator, max(int(REFERENCE_SHARE * len(data)), 500), stream(run.seed, "reference"))
-        models, remember = (
-            _source_models(run, data, reference, settings.effort),
-            partial(_remember, run, settings.effort),
-        )
+        models, shared = _source_models(run, data, reference, settings.effort), partial(_remember, run, settings.effort)
         critic = read_critic(path / "source", run.device)
-        source = Source(run.policy("source", learns=True), critic, data, reference, simulator, models, remember)
+        source = Source(run.policy("source", learns=True), critic, data, reference, simulator, models, shared)
         with progress_bar("translate", method.planned_updates(settings, view.remaining), "update") as bar:
 
             def advance(updates: int) -> None:
@@ -107,8 +105,10 @@ def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, An
                 Problem(source, view, first, run.correspondence, settings, run.seed, effort, earlier)
             )
             bar.total = bar.n
+    doubts = ["The source is known only by its logs, so its returns are estimates."] * simulator.is_learned
     verdict = judge(
-        outcome.evidence, Scale(trained["random_return"], trained["source_return"], trained["episode_steps"])
+        replace(outcome.evidence, doubts=[*outcome.evidence.doubts, *doubts]),
+        Scale(trained["random_return"], trained["source_return"], trained["episode_steps"]),
     )
     results = {"method": settings.method, "saw_target_reward": method.sees_target_reward}
     results |= asdict(verdict) | {"target_steps": view.spent}
@@ -182,19 +182,10 @@ def _source_models(run: Run, data: Transitions, reference: Transitions, share: f
 def _remember(
     run: Run, share: float, name: str, settings: dict[str, Any], module: nn.Module, learn: Callable[[], object]
 ) -> None:
-    """Fill `module` from the cache, where `learn` first puts it if it is missing."""
-
-    def make(entry: Path) -> None:
-        with repeatable(run.seed, f"{name} training"):
-            learn()
-        entry.mkdir()
-        write_json(entry / "sha256.json", write_weights(entry / WEIGHTS, module))
-
     key = settings | {
         "source": run.source_fingerprint,
         "data": hash_path(run.folder.path / "data/source.h5"),
         "effort": share,
-        "seed": run.seed,
         "device": run.device.type,
     }
-    cached("models", key, make, lambda entry: read_weights(entry / WEIGHTS, read_json(entry / "sha256.json"), module))
+    remember(name, key, run.seed, module, learn)

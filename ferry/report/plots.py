@@ -13,8 +13,9 @@ COLOURS = {"source": "#5b6470", "direct": "#d9822b", "translated": "#1f6fc5", "r
 
 
 def learning_curve(curve: list[dict[str, Any]]) -> str:
-    axes = _axes("source steps", "return")
-    steps = [point["steps"] for point in curve]
+    is_online = curve[0]["steps"] > 0
+    axes = _axes("source steps" if is_online else "updates or rounds", "return")
+    steps = [point["steps" if is_online else "progress"] for point in curve]
     lines = axes.plot(steps, [point["mean_return"] for point in curve], ".-", color=COLOURS["source"], label="return")
     if curve[0]["success_rate"] is not None:
         twin = axes.twinx()
@@ -23,6 +24,13 @@ def learning_curve(curve: list[dict[str, Any]]) -> str:
         twin.set_ylim(-0.03, 1.03)
         twin.yaxis.set_major_formatter(PercentFormatter(1))
         twin.legend(handles=lines, frameon=False, loc="lower right")
+    return _as_address(axes)
+
+
+def model_errors(errors: list[float]) -> str:
+    axes = _axes("steps ahead", "error, in deviations of the state")
+    axes.plot(range(1, len(errors) + 1), errors, ".-", color=COLOURS["source"])
+    axes.set_ylim(bottom=0)
     return _as_address(axes)
 
 

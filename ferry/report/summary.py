@@ -60,6 +60,23 @@ def incidents_text(counts: dict[str, int]) -> str:
     return " ".join([opening, *(text.format(counts[key]) for key, text in more.items() if counts[key])])
 
 
+def source_notes(trained: dict[str, Any]) -> list[str]:
+    """Return what else there is to say of the source policy, from the results of train-source."""
+    notes, found = [], trained["findings"]
+    if trained["logged_return"] is not None:
+        notes.append(f"The episodes of source.logs return {number(trained['logged_return'])} on average.")
+    if errors := found.get("model_errors"):
+        ahead = sorted({1, *range(5, len(errors), 5), len(errors)})
+        notes += [
+            f"The planner returns {number(found['planner_return'])}, and the network that is saved in its place "
+            f"{number(found['copy_return'])}, from the same starts.",
+            "The model's error, in deviations of the state, by steps ahead: "
+            + ", ".join(f"{errors[steps - 1]:.2f} at {steps}" for steps in ahead)
+            + ".",
+        ]
+    return notes
+
+
 def as_text(results: dict[str, Any], unmeasured: dict[str, str]) -> str:
     lines = []
     for name, result in results.items():

@@ -1,13 +1,12 @@
 """One actor in place of several parts, so that it can be trained, or saved."""
 
 import copy
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ferry.models.fitting import fit_pairs
+from ferry.learners.bc import imitate
 from ferry.models.links import ActionTranslator, Actor, Chain
 from ferry.models.networks import Standardiser
 from ferry.transfer.effort import Effort
@@ -15,7 +14,6 @@ from ferry.transfer.effort import Effort
 MERGING_STEPS = 1000
 DISTILLING_STEPS = 6000
 DISTILLED_WIDTH = 256
-RATE = 1e-3
 SAME_ACTION = 1e-3
 
 
@@ -40,7 +38,7 @@ def merge(actor: Actor, to_target: ActionTranslator, states: Tensor, effort: Eff
         # Before the tanh, this is exact where H only rewires, reverses and copies.
         last.weight, last.bias = nn.Parameter(linear.weight @ last.weight), nn.Parameter(linear(last.bias))
     if _gap(merged, states, wanted) > SAME_ACTION:
-        _imitate(merged, states, wanted, effort.of(MERGING_STEPS), effort.advance)
+        imitate(merged, states, wanted, effort.of(MERGING_STEPS), effort.advance)
     return merged
 
 
@@ -49,15 +47,8 @@ def distil(observations: Tensor, actions: Tensor, effort: Effort) -> tuple[Actor
     actor = Actor(observations.shape[1], actions.shape[1], DISTILLED_WIDTH).to(observations.device)
     actor.standardise = Standardiser.of(observations)
     tested = torch.arange(len(actions), device=actions.device) % 10 == 0
-    _imitate(actor, observations[~tested], actions[~tested], effort.of(DISTILLING_STEPS), effort.advance)
+    imitate(actor, observations[~tested], actions[~tested], effort.of(DISTILLING_STEPS), effort.advance)
     return actor, _gap(actor, observations[tested], actions[tested])
-
-
-def _imitate(actor: Actor, states: Tensor, actions: Tensor, steps: int, advance: Callable[[int], object]) -> None:
-    def loss(states: Tensor, actions: Tensor) -> Tensor:
-        return functional.mse_loss(actor(states, states)[0], actions)
-
-    fit_pairs(actor.parameters(), loss, states, actions, steps, RATE, advance)
 
 
 @torch.no_grad()

@@ -71,7 +71,8 @@ def find_reading(problem: Problem) -> Reading:
         finding = "The arms differ in shape, so G gives the source's pose that puts its tip where the target's is."
         return Reading(translator, known, probe, [finding])
     search = _Search(problem, varied, delay)
-    if problem.is_gentle:
+    # A model of logs may never have met random actions, so its misfit under them is no evidence.
+    if problem.is_gentle or source.simulator.is_learned:
         return replace(search.finish(search.trust()), probe=probe)
     fitted = search.confirm()
     if fitted is None or search.is_suspect(fitted):

@@ -15,9 +15,7 @@ from ferry.models.fitting import explained_share, fit, regress
 from ferry.models.policy import Policy
 from ferry.transfer.effort import Effort
 
-DYNAMICS_STEPS = 8000
-INVERSE_STEPS = 1500
-REWARD_STEPS = 5000
+STEPS = {Dynamics: 8000, InverseDynamics: 1500, RewardModel: 5000}
 CRITIC_BURSTS = 400
 """After a quarter as many, its slopes are still so rough that refinement wanders and gains nothing."""
 RATE = 3e-3
@@ -42,12 +40,7 @@ class SourceModels(nn.Module):
         self.to(self.device)
 
     def learn(self, effort: Effort) -> "SourceModels":
-        for model, steps in (
-            (self.dynamics, DYNAMICS_STEPS),
-            (self.inverse, INVERSE_STEPS),
-            (self.reward, REWARD_STEPS),
-        ):
-            fit(model.parameters(), model.loss, self._training, effort.of(steps), RATE, effort.advance)
+        learn_models([self.dynamics, self.inverse, self.reward], self._training, effort)
         return self
 
     @torch.no_grad()
@@ -124,5 +117,10 @@ def fit_critic(critic: Critic, policy: Policy, rows: Rows, effort: Effort) -> No
         effort.advance(BURST_UPDATES)
 
 
-def planned_updates(effort: Effort) -> int:
-    return sum(map(effort.of, (DYNAMICS_STEPS, INVERSE_STEPS, REWARD_STEPS)))
+def learn_models(models: list[Dynamics | InverseDynamics | RewardModel], rows: Rows, effort: Effort) -> None:
+    for model in models:
+        fit(model.parameters(), model.loss, rows, effort.of(STEPS[type(model)]), RATE, effort.advance)
+
+
+def planned_updates(effort: Effort, has_inverse: bool = True) -> int:
+    return sum(effort.of(steps) for kind, steps in STEPS.items() if has_inverse or kind is not InverseDynamics)

@@ -43,7 +43,7 @@ def test_every_loss_stays_on_its_device(monkeypatch):
     ).sample(8, 0.9, return_steps=3)
     settings = LearnerSettings()
     updates = [kind(source.chain, critic, settings) for kind in (ActorCritic, DdpgUpdate, ChoosingActorCritic)]
-    updates.append(SacUpdate(source.chain, critic, settings, 1.0))
+    updates.append(SacUpdate(source.chain, critic, settings, False))
     updates[0].bounds = batch.returns.min(), batch.returns.max()
     losses = [
         *(model.loss(rows) for model in (dynamics, inverse, reward)),

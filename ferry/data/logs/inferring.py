@@ -1,13 +1,15 @@
-"""The spaces of a target that is known only by its logs."""
+"""The spaces of a domain that is known only by its logs."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ferry.base.errors import FerryError
 from ferry.base.names import NAMELESS
 from ferry.data.logs.conforming import name_key
 from ferry.data.logs.units import in_si
-from ferry.data.spaces import READINGS_KEY, Spaces, box_fields
+from ferry.data.spaces import MOST_COLUMNS, READINGS_KEY, Spaces, box_fields, choice_fields
+from ferry.data.transitions import Transitions
 
 
 def spaces_like(log: Spaces, source: Spaces) -> Spaces:
@@ -48,3 +50,22 @@ def _units(old: Sequence[str], new: Sequence[str], own: Mapping[str, str], sourc
 
 def _bounds(spaces: Spaces) -> dict[str, tuple[float, float]]:
     return dict(zip(spaces.action_names, zip(spaces.action_low, spaces.action_high, strict=True), strict=True))
+
+
+def closed_spaces(logs: Sequence[Transitions]) -> Spaces:
+    """Return the first log's spaces, with bounds on every action: where it states none, the range that all show."""
+    spaces = logs[0].spaces
+    actions = np.vstack([each.actions for each in logs if each.spaces.action_names == spaces.action_names])
+    low, high = np.array([spaces.action_low, spaces.action_high])
+    low, high = (
+        np.where(np.isfinite(low), low, actions.min(axis=0)),
+        np.where(np.isfinite(high), high, actions.max(axis=0)),
+    )
+    if spaces.action_size == 1 and np.dtype(spaces.action_dtype).kind != "f":
+        if high[0] - low[0] >= MOST_COLUMNS:
+            raise FerryError(
+                f"The logs' actions are whole numbers of over {MOST_COLUMNS:,} values. Save them as floats."
+            )
+        return spaces.model_copy(update=choice_fields(int(low[0]), int(high[0] - low[0]) + 1))
+    bounds = {"action_low": tuple(low.tolist()), "action_high": tuple(high.tolist())}
+    return spaces.model_copy(update=bounds | {"action_dtype": "float32"})
