@@ -56,6 +56,10 @@ def garbage_point():
     return Garbage(Point())
 
 
+def unpaid_point():
+    return gymnasium.wrappers.TransformReward(Point(), lambda reward: None)
+
+
 def two_dials():
     return gymnasium.wrappers.TransformAction(Point(), np.float32, gymnasium.spaces.MultiDiscrete([3, 3]))
 

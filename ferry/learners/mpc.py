@@ -74,7 +74,8 @@ class Mpc(Learner):
         world = replace(
             World.around(self._dynamics, self._reward, self._rows), is_discrete=bool(self.lesson.spaces.choices)
         )
-        return replace(world, reward=self._given_reward) if self.lesson.reward else world
+        anything = world.rewards[0] - torch.inf, world.rewards[1] + torch.inf
+        return replace(world, reward=self._given_reward, rewards=anything) if self.lesson.reward else world
 
     def _given_reward(self, states: Tensor, actions: Tensor, next_states: Tensor) -> tuple[Tensor, Tensor]:
         assert self.lesson.reward

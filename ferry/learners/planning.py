@@ -101,9 +101,12 @@ class Planner:
     def _returns(self, world: World, states: Tensor, candidates: Tensor) -> Tensor:
         """Score (count, candidates, horizon, action_size) in one batch. Return (count, candidates)."""
         changes, starts = iter(candidates.flatten(0, 1).unbind(dim=1)), states.repeat_interleave(candidates.shape[1], 0)
-        returns = episode_returns(
-            lambda reached: self._acted(world, reached, next(changes)), world, starts, self._settings.horizon, 0
-        )
+
+        def act(reached: Tensor) -> Tensor:
+            return self._acted(world, reached, next(changes))
+
+        # At the data's edge every candidate would be lost alike, and none would lead back.
+        returns = episode_returns(act, world, starts, self._settings.horizon, 0, may_stray=True)
         return returns.view(len(states), -1)
 
 

@@ -110,13 +110,19 @@ def imagined_return(
     return float(returns.mean()) * episode_steps / horizon
 
 
-def episode_returns(act: Callable[[Tensor], Tensor], world: World, starts: Tensor, steps: int, noise: float) -> Tensor:
-    """Return (count,) returns over `steps` steps from `starts`, with state `noise`."""
+def episode_returns(
+    act: Callable[[Tensor], Tensor], world: World, starts: Tensor, steps: int, noise: float, may_stray: bool = False
+) -> Tensor:
+    """Return (count,) returns over `steps` steps from `starts`, with state `noise`.
+
+    Unless it `may_stray`, an episode is lost once it has to be held within the data.
+    """
     states, total, running = starts, starts.new_zeros(len(starts)), starts.new_ones(len(starts))
     is_lost, step = running < 0, None
     for _ in range(steps):
         step, is_held = world.step(states, act(states), noise, step)
-        is_lost |= is_held & (step.terminated == 0)
+        if not may_stray:
+            is_lost |= is_held & (step.terminated == 0)
         total += running * torch.where(is_lost, world.poor_reward, step.rewards)
         if world.fence:
             # An ending is then charged as a loss is, wherever that costs more than stopping.
