@@ -107,6 +107,9 @@ class Replay:
             stored[places] = new[-self.capacity :]
         self._added += rows.size
 
+    def clear(self) -> None:
+        self._added = 0
+
     def cut(self, lanes: Tensor) -> None:
         """End these lanes' episodes at their newest rows."""
         if self._added:

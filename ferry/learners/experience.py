@@ -32,6 +32,10 @@ class Experience:
         self.steps += len(pieces) * self.lanes
         return Rows.of(concatenate(pieces), self._device)
 
+    def clear(self) -> None:
+        """Give up the running episodes."""
+        self._lanes.running[:] = False
+
     def episodes(self, behaviour: Behaviour, seeds: Sequence[int]) -> Iterator[Step]:
         """Run whole episodes. A learner uses this or `gather`, never both."""
         for step in rollout(self._domain, behaviour, seeds):

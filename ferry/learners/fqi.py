@@ -1,6 +1,6 @@
 """Fitted Q iteration on extra trees (Ernst, Geurts and Wehenkel, 2005).
 
-`boosted` adds small trees that fit what is still wrong (Tosatto et al., 2017). `double` fits each half of the rows
+`boosted` adds trees that fit what is still wrong (Tosatto et al., 2017). `double` fits each half of the rows
 toward the other half's value of its own best action, which takes the optimism out of noisy values.
 """
 
@@ -16,9 +16,8 @@ from ferry.learners.learner import Lesson
 from ferry.models.choosers import Forest
 
 DEEPEST = 40
-BOOSTING_SHARE = 0.15
+BOOSTING_SHARE = 0.5
 """Of `trees`, that each boosting step adds."""
-BOOSTING_LEAVES = 1000
 PREDICTED_ROWS = 2048
 
 
@@ -60,9 +59,9 @@ class Fqi(FromRows):
             self._known(rows.next_observations),
         )
         if self.settings.variant == "boosted":
-            now = self._known(rows.observations)[index, actions]
+            now, seed = self._known(rows.observations)[index, actions], self._generator.integers(2**31)
             for _ in range(iterations - 1):
-                fit = self._fit(states, actions, rewards + discounts * later.max(axis=1) - now, is_small=True)
+                fit = self._fit(states, actions, rewards + discounts * later.max(axis=1) - now, seed)
                 now, later = now + fit.values(states)[index, actions], later + fit.values(reached)
             # One plain iteration puts a single forest in their place, so that the policy stays small and quick.
             iterations = 1
@@ -79,16 +78,19 @@ class Fqi(FromRows):
     def _known(self, states: torch.Tensor) -> np.ndarray:
         return torch.cat([self._forest.values(piece) for piece in states.split(PREDICTED_ROWS)]).cpu().numpy()
 
-    def _fit(self, states: np.ndarray, actions: np.ndarray, wanted: np.ndarray, is_small: bool = False) -> Fit:
-        settings, regressors = self.settings, []
+    def _fit(
+        self, states: np.ndarray, actions: np.ndarray, wanted: np.ndarray, boosting_seed: int | None = None
+    ) -> Fit:
+        """Boosting steps share their splits. With new ones, each would add noise between the rows that none mends."""
+        settings, regressors, is_boosting = self.settings, [], boosting_seed is not None
         for action in range(self.lesson.spaces.action_size):
             rows = np.flatnonzero(actions == action) if action in actions else wanted.argsort()[:1]
             regressor = self._regressor(
-                max(round(BOOSTING_SHARE * settings.trees), 1) if is_small else settings.trees,
+                max(round(BOOSTING_SHARE * settings.trees), 1) if is_boosting else settings.trees,
                 max_depth=DEEPEST,
-                max_leaf_nodes=BOOSTING_LEAVES if is_small else None,
+                max_features=1 if is_boosting else 1.0,
                 min_samples_leaf=settings.leaf_size,
-                random_state=self._generator.integers(2**31),
+                random_state=boosting_seed if is_boosting else self._generator.integers(2**31),
             )
             regressors.append(regressor.fit(states[rows], wanted[rows]))
         return Fit(regressors)

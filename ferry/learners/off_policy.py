@@ -115,6 +115,12 @@ class OffPolicy(Learner):
         if self.settings.noise == "auto" and not lesson.start:
             plain = gather(count := min(OPENING_STEPS, steps // 4), is_smooth=False)
             self._is_smooth = bool(scout(plain, lambda: gather(count, is_smooth=True), lambda: self.done < steps))
+            if len(opening) > 1 and not (self._is_smooth or lesson.goals):
+                # The scouts found nothing, and may have left a robot on its back, where it would learn to crawl.
+                # Hindsight learns from any step.
+                for used in (experience, self.replay, opening):
+                    used.clear()
+                steps += self.done
         if self.done < steps:
             gather(steps - self.done, self._is_smooth)
         rewards = self.replay.sample(RANDOM_STEPS, 1, 1).returns if lesson.goals else Rows.join(opening).rewards
