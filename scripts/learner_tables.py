@@ -29,7 +29,7 @@ def races() -> str:
     rows, lines = race.RAW.read(), []
     for job, peer in rows.items():
         ours = [row for each, row in rows.items() if each[:2] == (job.learner, race.OURS)]
-        if job.side == race.PEER and ours:
+        if job.side != race.OURS and ours:
             goal, seconds = float(peer["best_return"]), float(peer["seconds"])
             arrived = [float(row["seconds"]) if float(row["best_return"]) >= goal else None for row in ours]
             times = (

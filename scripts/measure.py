@@ -131,7 +131,7 @@ def measure(job: Job) -> Row:
     options = {"collect-data": COLLECTING.get(job.method, []), "evaluate": ["--videos", "0"]}
     if job.suite.startswith("from-"):
         options["train-source"] = ["--learner", job.suite.removeprefix("from-")]
-    common = [str(task), "--seed", job.seed, "--method", job.method, "--out", str(folder)]
+    common = [str(task), "--seed", job.seed, "--method", job.method, "--out", str(folder), "--device", "cpu"]
     if job.suite == "logs":
         record_logs(job, task, common)
     costs = {stage: run_command([stage, *common, *options.get(stage, [])]) for stage in STAGE_NAMES}

@@ -1,9 +1,13 @@
-"""Time each learner, with its defaults, beside Stable-Baselines3. The rows go to results/race.csv.
+"""Time each learner, with its defaults, beside Stable-Baselines3 or d3rlpy. The rows go to results/race.csv.
 
 The peer runs one seed for 15 minutes, or to the end of its schedule. Its best evaluation is the return to reach.
 Both sides get one thread, and are scored on the same starts, off the clock.
+
+For the offline learners, run make_datasets.py first, and install d3rlpy and gymnasium[mujoco] in .venv-d3rlpy.
 """
 
+import json
+import subprocess
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -13,17 +17,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import tyro
+from make_datasets import path_of
 from raw import RawFile, Row
-from solve import started
+from solve import domain_of, started
 
 from ferry.data.history import Moment
-from ferry.domains.domain import Domain, Recipe
+from ferry.data.logs.formats import read_log
+from ferry.data.logs.layout import Layout
+from ferry.data.replay import Rows
 from ferry.domains.rollout import Behaviour, score
-from ferry.domains.settings import EnvironmentSettings
 from ferry.learners.exploration import greedy
-from ferry.models.compute import repeatable
+from ferry.models.compute import CPU, repeatable
 
-PEER, OURS = "sb3", "ferry"
+PEER, OFFLINE_PEER, OURS = "sb3", "d3rlpy", "ferry"
+OFFLINE = ("td3-bc", "cql", "bcq", "awac")
+OFFLINE_ENV = "HalfCheetah-v5"
+OFFLINE_LOG = path_of(OFFLINE_ENV, "medium-replay")
 PEER_SECONDS = 900
 STARTS = range(10)
 CHECKING_SHARE, SHORTEST_GAP = 0.08, 0.25
@@ -78,8 +87,13 @@ class Job(NamedTuple):
     seed: str
 
 
+def peer_of(name: str) -> Job:
+    return Job(name, OFFLINE_PEER if name in OFFLINE else PEER, "0")
+
+
 RAW = RawFile(
-    "race.csv", [Job(name, *entry) for name in PUBLISHED for entry in ((PEER, "0"), *((OURS, seed) for seed in "012"))]
+    "race.csv",
+    [job for name in (*PUBLISHED, *OFFLINE) for job in (peer_of(name), *(Job(name, OURS, s) for s in "012"))],
 )
 
 
@@ -87,7 +101,7 @@ class Stopwatch:
     """Counts training time, and keeps the first evaluation that was the best so far."""
 
     def __init__(self, env: str) -> None:
-        self.testing = Domain(Recipe(EnvironmentSettings(env=env), Path()), len(STARTS))
+        self.testing = domain_of(env, len(STARTS))
         self.seconds, self._checked_at, self._since = 0.0, 0.0, time.perf_counter()
         self.best: Row = {"env": env, "best_return": -np.inf}
 
@@ -134,12 +148,22 @@ def run_peer(name: str, seed: int) -> Row:
     return watch.best | {"total_seconds": round(watch.seconds, 1)}
 
 
+def run_offline_peer(name: str) -> Row:
+    script = Path(__file__).with_name("d3rlpy_peer.py")
+    command = [".venv-d3rlpy/bin/python", str(script), name, OFFLINE_ENV, str(OFFLINE_LOG), str(PEER_SECONDS)]
+    return {"env": OFFLINE_ENV} | json.loads(subprocess.check_output(command).splitlines()[-1])
+
+
 def run_ours(name: str, seed: int, goal: float) -> Row:
-    watch = Stopwatch(PUBLISHED[name].env)
-    with started(name, PUBLISHED[name].env, seed) as (learner, experience):
+    env, logged = OFFLINE_ENV if name in OFFLINE else PUBLISHED[name].env, None
+    if name in OFFLINE:
+        with domain_of(env, 1) as domain:
+            logged = Rows.of(read_log(Layout(path=str(OFFLINE_LOG)), domain.spaces).data, CPU)
+    watch = Stopwatch(env)
+    with started(name, env, seed, logged=logged) as (learner, experience):
         while learner.done < learner.total and watch.best["best_return"] < goal:
             learner.advance(experience)
-            watch.check(lambda: greedy(learner.policy), experience.steps, learner.done >= learner.total)
+            watch.check(lambda: greedy(learner.policy), learner.done, learner.done >= learner.total)
     return watch.best | {"total_seconds": round(watch.seconds, 1)}
 
 
@@ -149,12 +173,14 @@ def measure(job: Job) -> Row:
     with repeatable(int(job.seed), "source training"):
         if job.side == PEER:
             return run_peer(job.learner, int(job.seed))
-        return run_ours(job.learner, int(job.seed), float(RAW.read()[Job(job.learner, PEER, "0")]["best_return"]))
+        if job.side == OFFLINE_PEER:
+            return run_offline_peer(job.learner)
+        return run_ours(job.learner, int(job.seed), float(RAW.read()[peer_of(job.learner)]["best_return"]))
 
 
 def main(
     learners: tuple[str, ...] = (),
-    sides: tuple[str, ...] = (PEER, OURS),
+    sides: tuple[str, ...] = (PEER, OFFLINE_PEER, OURS),
     seeds: tuple[str, ...] = (),
     workers: int = 2,
     again: bool = False,

@@ -108,7 +108,7 @@ def until_solved(job: Job) -> Row:
 def trained(job: Job, source: dict[str, Any], folder: Path) -> tuple[Policy, Row]:
     """Go through `train-source`, and score what it hands back on new starts."""
     task = {"source": source | {"learner": job.learner}, "target": {"env": source["env"]}}
-    ferry.train_source(task, out=folder / "run", seed=int(job.seed))
+    ferry.train_source(task, out=folder / "run", seed=int(job.seed), device="cpu")
     policy = ferry.load_policy(folder / "run/source")
     with domain_of(source["env"], **source.get("env_kwargs", {})) as domain:
         scores = score(domain, greedy(policy), STARTS)
