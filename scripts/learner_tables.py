@@ -25,11 +25,11 @@ def cases(suite: str) -> dict[tuple[str, str, str], list[Row]]:
     return found
 
 
-def races() -> str:
+def races(peer_name: str = race.PEER) -> str:
     rows, lines = race.RAW.read(), []
     for job, peer in rows.items():
         ours = [row for each, row in rows.items() if each[:2] == (job.learner, race.OURS)]
-        if job.side != race.OURS and ours:
+        if job.side == peer_name and ours:
             goal, seconds = float(peer["best_return"]), float(peer["seconds"])
             arrived = [float(row["seconds"]) if float(row["best_return"]) >= goal else None for row in ours]
             times = (
@@ -40,7 +40,9 @@ def races() -> str:
             lines.append(
                 [f"`{job.learner}`", peer["env"], number(goal), number(seconds), *map("; ".join, (times, ratios))]
             )
-    return markdown(["Learner", "Task", "SB3's best return", "Its seconds", "ferry's, by seed", "Times faster"], lines)
+    return markdown(
+        ["Learner", "Task", "The peer's best return", "Its seconds", "ferry's, by seed", "Times faster"], lines
+    )
 
 
 def small() -> str:

@@ -50,6 +50,14 @@ class Transitions:
         is_cut = ~np.append(is_kept[1:], True) & ~self.terminated
         return replace(self, truncated=self.truncated | is_cut)[is_kept]
 
+    def without_stand_ins(self) -> Self:
+        """Return it fit for a model: a terminal row that stands in for its successor gives way to the row before."""
+        is_still = (self.observations == self.next_observations).all(axis=1) & (self.frames == self.next_frames)
+        is_stand_in = self.terminated & is_still
+        is_heir = np.roll(is_stand_in, -1) & ~self.ended
+        rewards = None if self.rewards is None else self.rewards + is_heir * np.roll(self.rewards, -1)
+        return replace(self, rewards=rewards, terminated=self.terminated | is_heir).keeping(~is_stand_in)
+
     def with_plain_choices(self) -> Self:
         """Return it with a discrete action as one column of its values, as other tools have it."""
         if not (choices := self.spaces.choices):

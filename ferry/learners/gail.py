@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ferry.data.replay import Replay, Rows, minibatches
-from ferry.domains.rollout import Behaviour
+from ferry.data.replay import Replay, minibatches
 from ferry.learners.actor_critic import ActorCritic
 from ferry.learners.bc import copying_loss, imitate
 from ferry.learners.experience import Experience
@@ -50,6 +49,8 @@ class Gail(Td3):
         self._descent, self._graphs = Descent(self._judge.parameters(), self.settings.learning_rate), Graphs()
         self._ending_is_the_aim = bool(2 * self._shown.terminated.sum() > self._shown.ended.sum())
         self._demonstrations = Replay.holding(self._shown)
+        # The readings keep the demonstrations' scale, on which the copy is made.
+        self._rescales = False
         # Its critic knows only the judge's reward.
         self.critic = None
 
@@ -62,12 +63,6 @@ class Gail(Td3):
             imitate(self.actor, self._shown.observations, self._shown.actions, min(CLONING_STEPS, self.total // 2))
         self._gather(experience, self.explore, min(RANDOM_STEPS, self.total // 5))
         self._train(min(WARM_UP_UPDATES, self.total // 5), move_actor=False)
-
-    def _gather(self, experience: Experience, behaviour: Behaviour, count: int) -> Rows:
-        """The readings keep the demonstrations' scale, on which the copy was made."""
-        self.replay.add(rows := experience.gather(behaviour, max(min(count, self.total - self.done), 1)))
-        self.done = experience.steps
-        return rows
 
     def _train(self, updates: int, move_actor: bool) -> None:
         size, discount = self.settings.batch_size, self.settings.discount

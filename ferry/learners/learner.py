@@ -56,6 +56,7 @@ class Learner:
     reads_logs: ClassVar[bool] = False
     needs_logs: ClassVar[bool] = False
     needs_rewards: ClassVar[bool] = True
+    fits_a_model: ClassVar[bool] = False
     gains_from_gpu: ClassVar[bool] = False
     converges: ClassVar[bool] = False
     """Whether its last policy is its best, so that a few lucky episodes should not choose."""

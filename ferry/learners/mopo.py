@@ -26,6 +26,7 @@ class Mopo(OfflineSac):
     takes = (*(key for key in OfflineSac.takes if key != "return_steps"), "caution", "members", "horizon")
     defaults = OfflineSac.defaults | {"horizon": 5}
     default_steps = 80_000
+    fits_a_model = True
     saved = (*OfflineSac.saved, "_ensemble", "_reward")
 
     def __init__(self, lesson: Lesson) -> None:

@@ -29,7 +29,7 @@ class Mpc(Learner):
     takes = (*Learner.takes, "width", "planner", "horizon", "candidates", "guided", "reward")
     defaults = Learner.defaults | {"environments": 4}
     default_steps = 30_000
-    reads_logs = converges = gains_from_gpu = True
+    reads_logs = fits_a_model = converges = gains_from_gpu = True
     saved = (*Learner.saved, "_planner", "_generator", "_contents", "_dynamics", "_reward")
 
     def __init__(self, lesson: Lesson) -> None:

@@ -59,6 +59,7 @@ class OffPolicy(Learner):
             self.replay = Replay(capacity, lanes)
             self._return_steps = settings.return_steps or self._usual_return_steps()
         self._generator = stream(lesson.seed, "exploration")
+        self._rescales = not lesson.start
         self._is_smooth = settings.noise == "ornstein-uhlenbeck"
         self._drift = Drift(lesson.spaces, lanes, self._generator)
         self._deviations = noise_spread(settings.noise_scale / NOISE_RANGE, settings.noise_scale, lanes)
@@ -138,7 +139,7 @@ class OffPolicy(Learner):
         rows = experience.gather(behaviour, max(min(count, self.total - self.done), 1))
         self.replay.add(rows)
         self.done = experience.steps
-        if not self.lesson.start:
+        if self._rescales:
             self.actor.standardise.observe(rows.observations)
         return rows
 

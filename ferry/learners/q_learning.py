@@ -13,6 +13,8 @@ from ferry.models.choosers import Table
 
 MOST_ENTRIES = 10_000_000
 BURST_STEPS = 256
+INHERITED_VISITS = 100
+"""What a start's entry counts for. At none, the first step would overwrite it."""
 
 
 class QLearning(Classical):
@@ -24,10 +26,11 @@ class QLearning(Classical):
         spaces, start = lesson.spaces, lesson.start and lesson.start.chain.links[0]
         firsts, counts = map(list, zip(*spaces.observation_values, strict=True))
         self._table = Table(spaces.observation_size, spaces.action_size, firsts, counts)
+        self._visits = np.zeros(self._table.entries.shape)
         if isinstance(start, Table) and start.sizes == self._table.sizes:
             self._table.entries.copy_(start.entries)
+            self._visits += INHERITED_VISITS
         super().__init__(lesson, self._table)
-        self._visits = np.zeros(self._table.entries.shape)
 
     @staticmethod
     def misfit(spaces: Spaces) -> str | None:

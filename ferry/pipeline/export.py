@@ -170,8 +170,11 @@ def _recorded(path: Path, policy: Policy) -> Iterator[list[Any]]:
 def _made_up(policy: Policy) -> Iterator[list[Any]]:
     """Yield episodes of random readings of the size that the policy has met."""
     spaces, first, generator = policy.spaces, policy.chain.links[0], stream(0, "export")
-    statistics: Any = first if isinstance(first, ImportedActor) else first.standardise
-    mean, scale = (each[: spaces.observation_size].cpu().numpy() for each in (statistics.mean, statistics.scale))
+    if statistics := first if isinstance(first, ImportedActor) else getattr(first, "standardise", None):
+        mean, scale = (each[: spaces.observation_size].cpu().numpy() for each in (statistics.mean, statistics.scale))
+    else:
+        low, high = np.nan_to_num([spaces.observation_low, spaces.observation_high], posinf=1, neginf=-1).clip(-99, 99)
+        mean, scale = np.array([(low + high) / 2, (high - low) / 4], np.float32)
 
     def observation() -> Any:
         picture = spaces.picture

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ferry.base.errors import FerryError, explained
-from ferry.base.files import hash_path, hash_value, locate
+from ferry.base.files import hash_path, hash_value
 from ferry.base.randomness import seed_stream, stream
 from ferry.base.settings import names_function
 from ferry.data.history import Moment
@@ -51,7 +51,7 @@ class Given(NamedTuple):
 
 def hashes(run: Run) -> list[str | None] | None:
     """Hash what the policy is read from."""
-    name, normalizer = run.task.settings.source.policy, _normalizer(run)
+    name, normalizer = run.task.settings.source.policy, run.task.normalizer()
     if name is None:
         return None
     if names_function(name):
@@ -77,7 +77,7 @@ def read_given(run: Run) -> Given:
     if path.suffix.lower() == ".onnx":
         return Given(_calling(OnnxPolicy(path, spaces), path.name, spaces), notes=notes)
     if path.is_dir() or is_archive(path):
-        found = open_policy(path, run.device, _normalizer(run))
+        found = open_policy(path, run.device, run.task.normalizer())
         _require_same_spaces(found.spaces, spaces)
         chain, notes = found.chain, found.notes | (notes if "discount" in settings.settings.model_fields_set else {})
     else:
@@ -169,21 +169,10 @@ def _calling(act: Any, name: str, spaces: Spaces) -> Behaviour:
 
 
 def _path(run: Run, name: str) -> Path:
-    folder = run.task.path.parent
-    # Stable-Baselines3 adds the suffix when it saves.
-    path = locate(
-        f"{name}.zip" if (folder / f"{name}.zip").exists() and not (folder / name).exists() else name,
-        folder,
-        "source.policy",
-    ).resolve()
+    path = run.task.policy_path()
     if path.parent == run.folder.path.resolve() and path.name in ("source", "translated"):
         raise FerryError(f"source.policy is {name!r}, which this run would replace. Choose another --out.")
     return path
-
-
-def _normalizer(run: Run) -> Path | bool | None:
-    name = run.task.settings.source.normalizer
-    return locate(name, run.task.path.parent, "source.normalizer") if isinstance(name, str) else name
 
 
 def _require_same_spaces(given: Spaces, source: Spaces) -> None:

@@ -47,12 +47,15 @@ def with_defaults(run: Run, settings: SourceSettings) -> SourceSettings:
     learner = LEARNERS[name := learner_name(run, settings.learner)]
     own, is_offline = settings_for(name, settings.settings), issubclass(learner, Offline)
     can_do_without = bool(settings.logs) and issubclass(learner, FromRows)
+    if settings.steps == 0 and not (is_offline or can_do_without):
+        raise FerryError(f"The learner {name} must act in the source. Give it steps, or choose an offline learner.")
     steps = settings.steps or (0 if can_do_without else learner.default_steps)
-    if not run.has_source_environment and (own.online_steps if is_offline else steps):
-        remedy = (
-            "remove online_steps" if is_offline else "remove steps" if can_do_without else "choose an offline learner"
-        )
-        raise FerryError(f"The learner {name} would take steps in the source. Add source.env, or {remedy}.")
+    if own.online_steps if is_offline else steps:
+        remedy = "remove online_steps" if is_offline else "remove steps" if can_do_without else "choose an offline one"
+        if not run.has_source_environment:
+            raise FerryError(f"The learner {name} would take steps in the source. Add source.env, or {remedy}.")
+        if learner.needs_rewards and not run.is_source_paid:
+            raise FerryError(f"The learner {name} needs a reward, and source.env pays none. Add one, or {remedy}.")
     if own.reward:
         _reward_function(run, own.reward)
     if "hindsight" in LEARNERS[name].takes and own.hindsight != "none":
@@ -85,7 +88,8 @@ def make_learner(run: Run, settings: SourceSettings, testing: Domain, device: to
     assert settings.learner and settings.steps is not None  # noqa: PT018
     learner, goals = LEARNERS[settings.learner], _goals(settings, testing)
     start, critic = _start(replace(run, device=device), learner) if settings.train_on else (None, None)
-    logged = Rows.of(run.source_logs.data, device) if settings.logs else None
+    data = run.source_logs.data if settings.logs else None
+    logged = Rows.of(data.without_stand_ins() if learner.fits_a_model else data, device) if data else None
     given = start, critic, goals, logged, _reward_function(run, name) if (name := settings.settings.reward) else None
     return learner(Lesson(testing.spaces, settings.steps, settings.settings, run.seed, device, *given))
 
@@ -117,7 +121,7 @@ def fetch_or_train(
             kind(run.source, COPIES) as testing,
         ):
             made = make_learner(run, settings, testing, device)
-            training = Training(made, domain, testing, is_scored=run.has_source_environment)
+            training = Training(made, domain, testing, is_scored=run.has_source_environment and run.is_source_paid)
             best, findings = training.run(show, unfinished), training.findings()
         write_policy(entry, best.policy, best.critic)
         if findings:

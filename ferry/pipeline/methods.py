@@ -82,6 +82,8 @@ def find_method(name: str, run: Run) -> Method:
     if name in (("scratch", "mpc", *offline_learners) if needs_sight else ("unadapted",)):
         kind = "a target that must be read from its image"
         raise FerryError(f"--method {name} is {'not' if needs_sight else 'only'} for {kind}. Choose another.")
+    if name == "randomized" and source.logs:
+        raise FerryError("--method randomized trains in the simulator, and source.logs cannot vary. Choose another.")
     if name == "randomized" and not run.correspondence.source.skeleton:
         raise FerryError(
             "--method randomized needs a source with a MuJoCo model at env.unwrapped.model. Choose another."

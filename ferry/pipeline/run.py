@@ -19,8 +19,8 @@ from ferry.domains.fingerprint import fingerprint
 from ferry.domains.horizon import find_episode_steps
 from ferry.domains.limit_settings import LimitSettings
 from ferry.domains.machine import Machine
+from ferry.domains.rollout import rollout, tally, uniform
 from ferry.domains.target_view import TargetView
-from ferry.learners.catalogue import LEARNERS
 from ferry.models.compute import CPU
 from ferry.models.policy import Policy
 from ferry.models.policy_file import read_policy
@@ -55,8 +55,7 @@ class Run:
         settings, folder = self.task.settings.source, self.task.path.parent
         if not settings.env:
             return self.source_logs.recipe()
-        learner = LEARNERS.get((settings.learner or "").replace("_", "-"))
-        recipe = Recipe(settings, folder, missing_reward=0.0 if learner and not learner.needs_rewards else None)
+        recipe = Recipe(settings, folder, missing_reward=None if self.is_source_paid else 0.0)
         return replace(recipe, fallback_episode_steps=find_episode_steps(recipe))
 
     @property
@@ -69,12 +68,27 @@ class Run:
             self.task, self.source_spaces if self.has_source_environment else None, self.seed, self.device
         )
 
+    @cached_property
+    def is_source_paid(self) -> bool:
+        """Only a source that has logs to imitate may go without a reward."""
+        settings = self.task.settings.source
+        if not (settings.env and settings.logs):
+            return bool(settings.env) or not self.source_logs.unpaid
+        with Domain(Recipe(settings, self.task.path.parent, missing_reward=np.nan)) as domain:
+            step = next(rollout(domain, uniform(domain.spaces, np.random.default_rng(0)), [0]))
+        return not np.isnan(tally([step], 1).mean_return)
+
     def require_source_reward(self) -> None:
-        if not self.has_source_environment and (unpaid := self.source_logs.unpaid):
-            raise FerryError(
-                f"{unpaid[0]} has no rewards, and a translation is judged by the source's. Add a column named reward, "
-                "or give source.env. For the source policy alone, run `ferry train-source`."
-            )
+        if self.is_source_paid:
+            return
+        if self.has_source_environment:
+            cause, remedy = "source.env pays no reward", "Give it one, or leave it out if source.logs have rewards"
+        else:
+            cause, remedy = f"{self.source_logs.unpaid[0]} has no rewards", "Add a column named reward, or source.env"
+        raise FerryError(
+            f"{cause}, and a translation is judged by the source's. {remedy}. "
+            "For the source policy alone, run `ferry train-source`."
+        )
 
     @cached_property
     def target(self) -> Recipe:
@@ -156,14 +170,8 @@ class Run:
 
     @cached_property
     def logged(self) -> list[Transitions]:
-        """The logs without rewards. A terminal row that stands in for its successor gives way to the row before."""
-        pieces = []
-        for data in (log.data for log in self.logs):
-            is_still = (data.observations == data.next_observations).all(axis=1) & (data.frames == data.next_frames)
-            is_stand_in = data.terminated & is_still
-            fell = data.terminated | (np.roll(is_stand_in, -1) & ~data.ended)
-            pieces.append(replace(data, rewards=None, terminated=fell).keeping(~is_stand_in))
-        return pieces
+        """The logs without rewards."""
+        return [replace(log.data, rewards=None).without_stand_ins() for log in self.logs]
 
     def target_view(self, purpose: str, spent: int = 0) -> TargetView:
         settings, starts = self.task.settings.target, seed_stream(self.seed, f"target starts for {purpose}")

@@ -10,6 +10,7 @@ from torch import nn
 
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
+from ferry.base.settings import names_function
 from ferry.data.logs.formats import read_log
 from ferry.data.logs.inferring import closed_spaces
 from ferry.data.replay import Rows
@@ -19,6 +20,8 @@ from ferry.domains.domain import Recipe
 from ferry.domains.stand_in import StandIn
 from ferry.models.compute import CPU, repeatable
 from ferry.models.dynamics import Dynamics, RewardModel
+from ferry.models.imports.sb3 import is_archive
+from ferry.models.policy_file import open_policy
 from ferry.models.world import World
 from ferry.pipeline.cache import remember
 from ferry.pipeline.task import Task
@@ -31,8 +34,7 @@ class SourceLogs:
 
     def __init__(self, task: Task, spaces: Spaces | None, seed: int, device: torch.device) -> None:
         self._task, self._layouts, self._seed, self._device = task, task.log_layouts("source"), seed, device
-        if spaces is None:
-            spaces = closed_spaces([read_log(layout).data for layout in self._layouts])
+        spaces = spaces or _spaces_of_policy(task) or closed_spaces([read_log(layout).data for layout in self._layouts])
         if spaces.picture:
             raise FerryError("source.logs have images, and a source policy must read states. Give logs of the state.")
         self._pieces = [read_log(layout, spaces).data for layout in self._layouts]
@@ -58,13 +60,12 @@ class SourceLogs:
 
     def sample(self, count: int, generator: np.random.Generator) -> Transitions:
         """Return about `count` rows: episodes at random, or all there are."""
-        episodes = self.data.episodes()
+        episodes = self.data.without_stand_ins().episodes()
         drawn = concatenate([episodes[index] for index in generator.permutation(len(episodes))])
         return drawn.keeping(np.arange(len(drawn)) < count)
 
     def fingerprint(self) -> dict[str, Any]:
-        effort = self._task.settings.translate.effort
-        return {"logs": self._task.log_hashes("source"), "episode_steps": self.episode_steps, "effort": effort}
+        return {"logs": self._task.log_hashes("source"), "episode_steps": self.episode_steps}
 
     def recipe(self) -> Recipe:
         build = partial(StandIn, self.data.spaces, self.data.observations[self.data.ages == 0], lambda: self._world)
@@ -73,7 +74,8 @@ class SourceLogs:
 
     @cached_property
     def _world(self) -> World:
-        rows, share = Rows.of(self.data, self._device), self._task.settings.translate.effort
+        data, share = self.data.without_stand_ins(), self._task.settings.translate.effort
+        rows = Rows.of(data, self._device)
         with repeatable(self._seed, "stand-in"):
             dynamics, reward = Dynamics(rows).to(self._device), RewardModel(rows).to(self._device)
 
@@ -83,7 +85,15 @@ class SourceLogs:
             ) as bar:
                 learn_models([dynamics, reward], rows, Effort(share, bar.update))
 
-        key = self.fingerprint() | {"device": self._device.type}
+        key = self.fingerprint() | {"effort": share, "device": self._device.type}
         remember("stand-in", key, self._seed, nn.ModuleList([dynamics, reward]), learn)
-        world = World.around(dynamics.cpu(), reward.cpu(), Rows.of(self.data, CPU))
+        world = World.around(dynamics.cpu(), reward.cpu(), Rows.of(data, CPU))
         return replace(world, is_discrete=bool(self.data.spaces.choices))
+
+
+def _spaces_of_policy(task: Task) -> Spaces | None:
+    """A saved policy knows the actions' bounds better than logs do."""
+    name = task.settings.source.policy
+    if not name or names_function(name) or not ((path := task.policy_path()).is_dir() or is_archive(path)):
+        return None
+    return open_policy(path, CPU, task.normalizer()).spaces

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
-from ferry.base.files import hash_path, hash_value
+from ferry.base.files import hash_path, hash_value, locate
 from ferry.base.settings import Settings, any_case, as_list, read_toml
 from ferry.data.logs.layout import Layout, expanded
 from ferry.domains.limit_settings import LimitSettings
@@ -116,6 +116,16 @@ class Task:
     @property
     def name(self) -> str:
         return self.path.stem
+
+    def policy_path(self) -> Path:
+        name, folder = str(self.settings.source.policy), self.path.parent
+        # Stable-Baselines3 adds the suffix when it saves.
+        lacks_suffix = (folder / f"{name}.zip").exists() and not (folder / name).exists()
+        return locate(name + ".zip" * lacks_suffix, folder, "source.policy").resolve()
+
+    def normalizer(self) -> Path | bool | None:
+        name = self.settings.source.normalizer
+        return locate(name, self.path.parent, "source.normalizer") if isinstance(name, str) else name
 
     def log_layouts(self, side: Literal["source", "target"] = "target") -> list[Layout]:
         return [each for layout in getattr(self.settings, side).logs for each in expanded(layout, self.path.parent)]

@@ -72,7 +72,7 @@ def produce(run: Run, settings: SourceSettings, folder: Path) -> dict[str, Any]:
 
 
 def _measured(run: Run, policy: Policy) -> dict[str, Any]:
-    if not run.has_source_environment and run.source_logs.unpaid:
+    if not run.is_source_paid:
         return {"source_return": None, "episode_steps": run.source_logs.episode_steps}
     trained, random = reference_scores(run, greedy(policy))
     with Domain(run.source) as domain:
@@ -104,7 +104,7 @@ def describe(results: dict[str, Any]) -> str:
         results["reference_returns"],
     )
     if mean is None:
-        return f"{subject} was not scored, since there is neither a source environment nor a logged reward."
+        return f"{subject} was not scored, since the source has no reward."
     success = "" if results["source_success"] is None else f" with {results['source_success']:.0%} success"
     normalised = f" (a normalised score of {normalised_score(mean, reference):.1f})" if reference else ""
     where = " Both are estimates, from a model of the logs." * results["is_estimated"]
@@ -117,7 +117,8 @@ def describe(results: dict[str, Any]) -> str:
 def _import(run: Run, destination: Path) -> str:
     given = given_policy.read_given(run)
     scores, random = reference_scores(run, given.behaviour, given.copies)
-    given_policy.require_better_than_random(run, given, scores, random)
+    if run.has_source_environment:
+        given_policy.require_better_than_random(run, given, scores, random)
     if given.policy:
         write_policy(destination, given.policy, given.critic)
         return "imported"

@@ -41,6 +41,8 @@ def report():
         (['env = "toys:Point"', 'logs = "paid.hdf5"', 'learner = "sac"'], "does not learn from source.logs"),
         (['logs = "paid.hdf5"', 'learner = "gail"'], "would take steps in the source. Add source.env"),
         (['logs = "paid.hdf5"', 'learner = "awac"', "settings.online_steps = 500"], "remove online_steps"),
+        (['env = "toys:Point"', 'logs = "paid.hdf5"', 'learner = "mpc"', "steps = 0"], "must act in the source"),
+        (['env = "toys:unpaid_point"', 'logs = "paid.hdf5"', 'learner = "mpc"'], "source.env pays none"),
         (['learner = "bc"'], "env is missing"),
         (['env = "toys:Point"', 'learner = "mpc"', 'settings.reward = "toys:nothing"'], "Cannot find the reward"),
         (['env = "toys:Point"', "reference_returns = [5, 1]"], "the lower first"),
@@ -67,12 +69,37 @@ def test_whole_numbered_actions_in_logs_alone_are_choices(ferry):
     assert [load_policy(RUN / "source")(cell) for cell in (-3, 0, 3)] == [2, 1, 0]
 
 
+def test_a_table_of_choices_is_discrete_too_and_its_forest_exports(ferry):
+    data = demonstrations(CORRIDOR).with_plain_choices()
+    table = np.column_stack([np.cumsum(data.ages == 0), data.observations, data.actions, data.rewards])
+    np.savetxt("log.csv", table, "%g", ",", header="episode,cell,action,reward", comments="")
+    ferry("train-source", task('logs = "log.csv"', "settings.iterations = 8", more=[(POINT, CORRIDOR)]))
+    assert [load_policy(RUN / "source")(cell) for cell in (-3, 0, 3)] == [2, 1, 0]
+    ferry("export", RUN / "source", "--out", "policy.onnx")
+    assert Path("policy.onnx").stat().st_size
+
+
+def test_a_given_policy_needs_no_simulator_either(ferry, finished):
+    write_log(Path("gentle.hdf5"), demonstrations(POINT, noise=0.1, pull=0.5), "d4rl")
+    assert "(imported)" in ferry("train-source", task('logs = "gentle.hdf5"', 'policy = "run/source"'))
+    assert success(load_policy(RUN / "source"), POINT) >= 0.9
+
+
+def test_a_fall_without_a_successor_moves_to_the_row_before_with_its_reward():
+    data = demonstrations(POINT)[:4]
+    reached = np.vstack([data.next_observations[:3], data.observations[3]])
+    kept = replace(data, next_observations=reached, terminated=np.arange(4) == 3).without_stand_ins()
+    assert kept.terminated.tolist() == [False, False, True]
+    assert kept.rewards.sum() == pytest.approx(data.rewards.sum())
+
+
 def test_gail_learns_the_same_whatever_the_environment_pays(ferry):
     policies = []
     for env in (POINT, "toys:unpaid_point"):
         given = task(f'env = "{env}"', 'logs = "unpaid.npz"', 'learner = "gail"', "steps = 1200", SMALL)
         ferry("train-source", given, "--overwrite")
         policies.append(load_policy(RUN / "source"))
+    assert "source.env pays no reward" in ferry("run", given, fails=True)
     states = demonstrations(POINT).observations
     assert np.array_equal(*(policy.act(states) for policy in policies))
     assert success(policies[1], POINT) >= 0.9

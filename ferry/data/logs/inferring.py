@@ -61,7 +61,9 @@ def closed_spaces(logs: Sequence[Transitions]) -> Spaces:
         np.where(np.isfinite(low), low, actions.min(axis=0)),
         np.where(np.isfinite(high), high, actions.max(axis=0)),
     )
-    if spaces.action_size == 1 and np.dtype(spaces.action_dtype).kind != "f":
+    # A table has no types, and a motor that is only ever sent whole numbers would be driven both ways.
+    is_counted = np.isinf(spaces.action_high).all() and (actions == np.abs(actions).round()).all()
+    if spaces.action_size == 1 and (is_counted or np.dtype(spaces.action_dtype).kind != "f"):
         if high[0] - low[0] >= MOST_COLUMNS:
             raise FerryError(
                 f"The logs' actions are whole numbers of over {MOST_COLUMNS:,} values. Save them as floats."
