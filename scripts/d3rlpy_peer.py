@@ -37,7 +37,7 @@ def configuration(name: str) -> Any:
 
 def mean_return(learner: Any, name: str) -> float:
     envs = gymnasium.make_vec(name, len(STARTS), "sync")
-    observations, total, running = envs.reset(seed=list(STARTS))[0], 0.0, np.ones(len(STARTS), bool)
+    observations, total, running = envs.reset(seed=STARTS.start)[0], 0.0, np.ones(len(STARTS), bool)
     while running.any():
         observations, rewards, terminated, truncated, _ = envs.step(learner.predict(observations.astype(np.float32)))
         total, running = total + rewards[running].sum(), running & ~(terminated | truncated)
@@ -55,8 +55,8 @@ def main(name: str, env: str, path: str, seconds: str) -> None:
     learner.build_with_dataset(dataset)
     spent, curve = 0.0, []
     for stop in np.linspace(0, float(seconds), CHECKS + 1)[1:]:
-        start = time.perf_counter() - spent
-        while (spent := time.perf_counter() - start) < stop:
+        start = time.process_time() - spent
+        while (spent := time.process_time() - start) < stop:
             learner.update(dataset.sample_transition_batch(learner.config.batch_size))
         curve.append({"best_return": mean_return(learner, env), "seconds": spent, "steps": learner.grad_step})
     best = max(curve, key=lambda point: point["best_return"])

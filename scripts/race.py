@@ -1,7 +1,7 @@
 """Time each learner, with its defaults, beside Stable-Baselines3 or d3rlpy. The rows go to results/race.csv.
 
 The peer runs one seed for 15 minutes, or to the end of its schedule. Its best evaluation is the return to reach.
-Both sides get one thread, and are scored on the same starts, off the clock.
+Both sides get one thread, whose processor time is the clock, and are scored on the same starts, off the clock.
 
 For the offline learners, run make_datasets.py first, and install d3rlpy and gymnasium[mujoco] in .venv-d3rlpy.
 """
@@ -23,11 +23,11 @@ from solve import domain_of, started
 
 from ferry.data.history import Moment
 from ferry.data.logs.formats import read_log
-from ferry.data.logs.layout import Layout
 from ferry.data.replay import Rows
 from ferry.domains.rollout import Behaviour, score
 from ferry.learners.exploration import greedy
 from ferry.models.compute import CPU, repeatable
+from ferry.pipeline.datasets import layout_of
 
 PEER, OFFLINE_PEER, OURS = "sb3", "d3rlpy", "ferry"
 OFFLINE = ("td3-bc", "cql", "bcq", "awac")
@@ -102,11 +102,11 @@ class Stopwatch:
 
     def __init__(self, env: str) -> None:
         self.testing = domain_of(env, len(STARTS))
-        self.seconds, self._checked_at, self._since = 0.0, 0.0, time.perf_counter()
+        self.seconds, self._checked_at, self._since = 0.0, 0.0, time.process_time()
         self.best: Row = {"env": env, "best_return": -np.inf}
 
     def check(self, behaviour: Callable[[], Behaviour], steps: int, is_last: bool) -> None:
-        self.seconds += time.perf_counter() - self._since
+        self.seconds += time.process_time() - self._since
         if is_last or self.seconds - self._checked_at >= max(CHECKING_SHARE * self.seconds, SHORTEST_GAP):
             # A reset seeds NumPy's global generator, from which the peer samples.
             state, self._checked_at = np.random.get_state(), self.seconds
@@ -114,7 +114,7 @@ class Stopwatch:
             np.random.set_state(state)
             if found > self.best["best_return"]:
                 self.best |= {"best_return": found, "seconds": round(self.seconds, 1), "steps": steps}
-        self._since = time.perf_counter()
+        self._since = time.process_time()
 
 
 def run_peer(name: str, seed: int) -> Row:
@@ -158,7 +158,7 @@ def run_ours(name: str, seed: int, goal: float) -> Row:
     env, logged = OFFLINE_ENV if name in OFFLINE else PUBLISHED[name].env, None
     if name in OFFLINE:
         with domain_of(env, 1) as domain:
-            logged = Rows.of(read_log(Layout(path=str(OFFLINE_LOG)), domain.spaces).data, CPU)
+            logged = Rows.of(read_log(layout_of(OFFLINE_LOG), domain.spaces).data, CPU)
     watch = Stopwatch(env)
     with started(name, env, seed, logged=logged) as (learner, experience):
         while learner.done < learner.total and watch.best["best_return"] < goal:
@@ -168,7 +168,7 @@ def run_ours(name: str, seed: int, goal: float) -> Row:
 
 
 def measure(job: Job) -> Row:
-    # The first optimiser that a process builds imports a second's worth of PyTorch, for either side.
+    # The first optimiser that a process builds imports a second's worth of PyTorch, which is not charged to the peer.
     torch.optim.Adam([torch.zeros(1)])
     with repeatable(int(job.seed), "source training"):
         if job.side == PEER:

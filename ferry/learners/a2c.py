@@ -4,7 +4,7 @@ from ferry.learners.on_policy import OnPolicy, Sample
 
 
 class A2c(OnPolicy):
-    defaults = OnPolicy.defaults | {"rollout_steps": 16, "width": 64, "learning_rate": 2e-3}
+    defaults = OnPolicy.defaults | {"rollout_steps": 16}
 
     def improve(self, sample: Sample) -> None:
         # At the policy that drew the actions, the objective's gradient is the policy gradient.

@@ -1,6 +1,7 @@
 """The actor-critic update, shared by the off-policy learners and refinement. Its own losses are TD3's."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -24,6 +25,19 @@ Bounds = tuple[Tensor, Tensor] | None
 """The lowest and highest value that any state can have."""
 Restraint = Callable[[Tensor, Tensor], Tensor]
 """Maps a batch of observations and the actor's actions to a scalar penalty."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spring:
+    """A restraint that holds actions near those of `anchor`."""
+
+    anchor: Chain
+    stiffness: float
+
+    def __call__(self, observations: Tensor, actions: Tensor) -> Tensor:
+        with torch.no_grad():
+            anchored, _ = self.anchor(observations)
+        return self.stiffness / 2 * (actions - anchored).square().sum(dim=1).mean()
 
 
 def bootstrapped(batch: Batch, later_values: Tensor, unit: Tensor, bounds: Bounds) -> Tensor:
@@ -101,9 +115,15 @@ class ActorCritic:
         require_finite(loss)
 
     def _update(self, is_actors_turn: bool, move_actor: bool, restraint: Restraint | None, *columns: Tensor) -> Tensor:
-        loss = self._critic_descent.step(self.critic_loss(batch := Batch(*columns)))
+        loss = self._step_critic(batch := Batch(*columns))
         if is_actors_turn:
             if move_actor:
-                loss = self._actor_descent.step(self.actor_loss(batch, restraint))
+                loss = self._step_actor(batch, restraint)
             self._slow.follow()
         return loss
+
+    def _step_critic(self, batch: Batch) -> Tensor:
+        return self._critic_descent.step(self.critic_loss(batch))
+
+    def _step_actor(self, batch: Batch, restraint: Restraint | None) -> Tensor:
+        return self._actor_descent.step(self.actor_loss(batch, restraint))

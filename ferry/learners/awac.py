@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ferry.data.replay import Batch
-from ferry.learners.actor_critic import BURST_UPDATES, ActorCritic, Restraint
+from ferry.learners.actor_critic import BURST_UPDATES, Restraint
 from ferry.learners.experience import Experience
+from ferry.learners.fused import FusedTd3
 from ferry.learners.learner import Lesson, needs_continuous
 from ferry.learners.off_policy import Update
 from ferry.learners.offline import Offline
@@ -23,7 +24,7 @@ def advantage_weights(advantages: Tensor, temperature: float) -> Tensor:
     return (advantages / temperature).clamp(max=LARGEST_LOG_WEIGHT).softmax(dim=0)
 
 
-class AwacUpdate(ActorCritic):
+class AwacUpdate(FusedTd3):
     def actor_loss(self, batch: Batch, restraint: Restraint | None) -> Tensor:
         actions, _ = self.actor(batch.observations)
         with torch.no_grad():

@@ -6,6 +6,7 @@ from torch import Tensor
 from ferry.data.replay import Batch
 from ferry.data.spaces import Spaces
 from ferry.learners.actor_critic import ActorCritic, Restraint
+from ferry.learners.fused import FusedTd3
 from ferry.models.networks import chosen
 
 
@@ -35,4 +36,4 @@ class ChoosingActorCritic(ActorCritic):
 
 
 def actor_critic_for(spaces: Spaces) -> type[ActorCritic]:
-    return ChoosingActorCritic if spaces.choices else ActorCritic
+    return ChoosingActorCritic if spaces.choices else FusedTd3

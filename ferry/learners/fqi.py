@@ -59,7 +59,7 @@ class Fqi(FromRows):
             self._known(rows.next_observations),
         )
         if self.settings.variant == "boosted":
-            now, seed = self._known(rows.observations)[index, actions], self._generator.integers(2**31)
+            now, seed = self._known(rows.observations)[index, actions], int(self._generator.integers(2**31))
             for _ in range(iterations - 1):
                 fit = self._fit(states, actions, rewards + discounts * later.max(axis=1) - now, seed)
                 now, later = now + fit.values(states)[index, actions], later + fit.values(reached)

@@ -1,6 +1,6 @@
 """TD3 (Fujimoto, van Hoof and Meger, 2018), whose losses are the shared update's own."""
 
-from ferry.learners.actor_critic import ActorCritic
+from ferry.learners.fused import FusedTd3
 from ferry.learners.learner import needs_continuous
 from ferry.learners.off_policy import OffPolicy, Update
 
@@ -10,4 +10,4 @@ class Td3(OffPolicy):
     misfit = staticmethod(needs_continuous)
 
     def _make_update(self) -> Update:
-        return ActorCritic(self.policy.chain, self._first_critic(), self.settings)
+        return FusedTd3(self.policy.chain, self._first_critic(), self.settings)

@@ -4,7 +4,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ferry.data.replay import Batch
-from ferry.learners.actor_critic import ActorCritic, Restraint
+from ferry.learners.actor_critic import Restraint
+from ferry.learners.fused import FusedTd3
 from ferry.learners.learner import needs_continuous
 from ferry.learners.off_policy import Update
 from ferry.learners.offline import Offline
@@ -13,7 +14,7 @@ VALUE_WEIGHT = 2.5
 """The paper's, at a `caution` of 1."""
 
 
-class Td3BcUpdate(ActorCritic):
+class Td3BcUpdate(FusedTd3):
     def actor_loss(self, batch: Batch, restraint: Restraint | None) -> Tensor:
         actions, _ = self.actor(batch.observations)
         values = self.critic(batch.observations, actions, first_only=True)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from ferry.base.errors import FerryError, describe_unknown
 from ferry.base.randomness import seed_global_generators, seed_stream
@@ -27,7 +28,7 @@ def choose_device(name: str) -> torch.device:
 
 @contextmanager
 def repeatable(seed: int, purpose: str) -> Iterator[None]:
-    """Seed every global generator for the block, and leave them and torch's threads as they were.
+    """Seed every global generator for the block, and leave them and the threads as they were.
 
     One thread makes sums independent of the number of cores; networks this small gain little from more.
     """
@@ -39,7 +40,8 @@ def repeatable(seed: int, purpose: str) -> Iterator[None]:
     was_flushing = bool(torch.tensor(1e-40) * 1 == 0)
     torch.set_flush_denormal(True)
     try:
-        with torch.random.fork_rng(range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)):
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+        with torch.random.fork_rng(gpus), threadpool_limits(1, "blas"):
             torch.manual_seed(own_seed)
             yield
     finally:

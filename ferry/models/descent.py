@@ -5,37 +5,55 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+MOMENTUM, SCALE_MOMENTUM = 0.9, 0.999
+
 
 class Descent:
-    """Adam on some parameters. No gradient is computed for any other."""
+    """Adam on some parameters. No gradient is computed for any other.
+
+    It calls the fused kernel itself, since `torch.optim` takes longer to get there than the kernel takes to run.
+    """
 
     saved = ("_moments",)
 
     def __init__(self, parameters: Iterable[nn.Parameter], rate: float, epsilon: float = 1e-8) -> None:
-        self._parameters = list(parameters)
-        first = self._parameters[0]
+        self._parameters: list[Tensor] = list(parameters)
+        self._means, self._squares = (list(map(torch.zeros_like, self._parameters)) for _ in range(2))
+        first, self._epsilon = self._parameters[0], epsilon
+        self._count = first.new_zeros(())
         # A graph would freeze a plain number.
-        own_rate = first.new_tensor(rate) if first.is_cuda else rate
-        self._adam = torch.optim.Adam(self._parameters, own_rate, eps=epsilon, fused=True, capturable=first.is_cuda)
+        self._rate: Tensor | float = first.new_tensor(rate) if first.is_cuda else rate
 
     def set_rate(self, rate: float) -> None:
-        group = self._adam.param_groups[0]
-        group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+        self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate
 
     def step(self, loss: Tensor) -> Tensor:
         """Lower the scalar `loss`, and return it."""
-        for parameter, gradient in zip(self._parameters, torch.autograd.grad(loss, self._parameters), strict=True):
-            # Fused Adam needs each gradient laid out as its parameter is.
-            is_alike = gradient.stride() == parameter.stride()
-            parameter.grad = gradient if is_alike else torch.empty_like(parameter).copy_(gradient)
-        self._adam.step()
+        pairs = zip(self._parameters, torch.autograd.grad(loss, self._parameters), strict=True)
+        self.apply(
+            [slope if slope.stride() == own.stride() else torch.empty_like(own).copy_(slope) for own, slope in pairs]
+        )
         return loss
 
+    @torch.no_grad()
+    def apply(self, gradients: list[Tensor]) -> None:
+        """Step down `gradients`, each laid out as its parameter is."""
+        torch._fused_adam_(
+            *(self._parameters, gradients, self._means, self._squares, [], [self._count.add_(1)] * len(gradients)),
+            lr=self._rate,
+            beta1=MOMENTUM,
+            beta2=SCALE_MOMENTUM,
+            weight_decay=0.0,
+            eps=self._epsilon,
+            amsgrad=False,
+            maximize=False,
+        )
+
     @property
-    def _moments(self) -> dict[int, dict[str, Tensor]]:
-        """Adam's state without its options, which belong to the device."""
-        return self._adam.state_dict()["state"]
+    def _moments(self) -> list[Tensor]:
+        return [self._count, *self._means, *self._squares]
 
     @_moments.setter
-    def _moments(self, state: dict[int, dict[str, Tensor]]) -> None:
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": state})
+    def _moments(self, stored: list[Tensor]) -> None:
+        for ours, theirs in zip(self._moments, stored, strict=True):
+            ours.copy_(theirs)

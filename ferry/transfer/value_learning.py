@@ -1,13 +1,12 @@
 """TD3 on translated reward, fed mostly by rollouts of a target dynamics model."""
 
 import copy
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from ferry.data.replay import Replay, Rows, minibatches
-from ferry.learners.actor_critic import BURST_UPDATES, Restraint
+from ferry.learners.actor_critic import BURST_UPDATES, Spring
 from ferry.learners.choosing import actor_critic_for
 from ferry.learners.settings import LearnerSettings
 from ferry.models.critic import Critic
@@ -71,7 +70,8 @@ class ValueLearning:
         # A critic grows steeper as it learns of falls, and would overpower a spring that was set once.
         pull = learner.pull(rows.draw(1024).observations)
         self._stiffness = max(self._stiffness or 0.0, pull / STRIDE)
-        average, spring = copy.deepcopy(self._last), partial(_spring, self._last, self._stiffness)
+        # The model can be trusted only near data, and so near the last round's actions.
+        average, spring = copy.deepcopy(self._last), Spring(self._last, self._stiffness)
         for _ in range(effort.of(ROUND_BURSTS)):
             self._burst(rows, real, spring)
             # The learner wanders from burst to burst; its running average acts more steadily.
@@ -80,7 +80,7 @@ class ValueLearning:
         self._last = average
         return average.actor
 
-    def _burst(self, rows: Rows, real: Replay, spring: Restraint | None) -> None:
+    def _burst(self, rows: Rows, real: Replay, spring: Spring | None) -> None:
         """Without a `spring`, the actor stays as it is."""
         if "imagination" in self._problem.settings.without:
             samples = [real.sample(BURST_UPDATES * (REAL_ROWS + IMAGINED_ROWS), self._discount, self._return_steps)]
@@ -102,13 +102,6 @@ class ValueLearning:
     def _with_fall_cost(self, rows: Rows) -> Rows:
         """Charge for ending early. Under a discount alone, it pays to sprint for a few seconds and then fall."""
         return rows._replace(rewards=rows.rewards - self._fall_cost * rows.terminated)
-
-
-def _spring(last: Chain, stiffness: float, observations: Tensor, actions: Tensor) -> Tensor:
-    """Hold actions near the `last` round's, since the model can be trusted only near data."""
-    with torch.no_grad():
-        last_actions, _ = last(observations)
-    return stiffness / 2 * (actions - last_actions).square().sum(dim=1).mean()
 
 
 def planned_updates(effort: Effort, rounds: int) -> int:

@@ -1,5 +1,6 @@
 """Each learner's arithmetic, against values worked out by hand or by another library."""
 
+import copy
 import math
 
 import gymnasium
@@ -16,12 +17,13 @@ from ferry import FerryError
 from ferry.data.history import Moment
 from ferry.data.replay import Batch, Rows
 from ferry.domains.domain import Domain
-from ferry.learners.actor_critic import ActorCritic
+from ferry.learners.actor_critic import ActorCritic, Spring
 from ferry.learners.ddpg import DdpgUpdate
 from ferry.learners.distributions import Categorical, Gaussian
 from ferry.learners.experience import Experience
 from ferry.learners.exploration import Drift, varied
 from ferry.learners.fqi import Fit
+from ferry.learners.fused import FusedTd3
 from ferry.learners.learner import Lesson
 from ferry.learners.lspi import policy_values
 from ferry.learners.on_policy import advantages_of
@@ -31,6 +33,7 @@ from ferry.learners.sac import SacUpdate, squashed
 from ferry.learners.settings import LearnerSettings
 from ferry.learners.trpo import trust_region_step
 from ferry.models.critic import Critic
+from ferry.models.descent import Descent
 from ferry.models.links import Actor, Chain
 
 SETTINGS = LearnerSettings()
@@ -42,6 +45,39 @@ def constant_critic(first, second):
     weight.data.zero_()
     bias.data[:, 0, 0] = torch.tensor([first, second])
     return critic
+
+
+@given(st.integers(0, 99), st.integers(1, 5), st.integers(1, 3), st.integers(1, 20), st.booleans(), st.booleans())
+def test_the_fused_update_equals_the_plain_one(seed, readings, actions, rows, is_bounded, is_held):
+    torch.manual_seed(seed)
+    actor, anchor = (Chain([Actor(readings, actions, 8)]) for _ in range(2))
+    critic = Critic(readings, actions, 6, value_scale=3.0)
+    for network in (actor.actor, anchor.actor, critic):
+        network.standardise.observe(0.1 * torch.randn(9, readings))
+    critic.calibrate(torch.tensor([2.0]))
+    sizes = (readings,), (actions,), (), (readings,), ()
+    batches = [Batch(*(torch.randn(rows, *size) for size in sizes)) for _ in range(6)]
+
+    def gradients(kind):
+        """Adam's running means of them, since its steps would hide a wrong scale."""
+        torch.manual_seed(0)
+        update = kind(*copy.deepcopy((actor, critic)), LearnerSettings(learning_rate=1e-5))
+        update.bounds = tuple(torch.tensor([-0.5, 0.2])) if is_bounded else None
+        update.train(batches, restraint=Spring(anchor, 0.7) if is_held else None)
+        return [*update._actor_descent._means, *update._critic_descent._means, *update.slow_critic.parameters()]
+
+    torch.testing.assert_close(gradients(FusedTd3), gradients(ActorCritic), rtol=1e-3, atol=1e-4)
+
+
+def test_descent_is_torchs_adam():
+    ours, theirs = nn.Parameter(torch.randn(5)), nn.Parameter(torch.zeros(5))
+    theirs.data.copy_(ours)
+    descent, adam = Descent([ours], 0.1), torch.optim.Adam([theirs], 0.1)
+    for _ in range(5):
+        descent.step(ours.sin().sum())
+        theirs.grad = theirs.detach().cos()
+        adam.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 def batch_paying(reward):
