@@ -70,6 +70,22 @@ def run_stages(names: tuple[str, ...], task: TaskLike, out: Place | None = None,
     return execute(request, loaded, names, options)
 
 
+def sweep(
+    plan: Place | Mapping[str, Any],
+    out: Place | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    device: str = "auto",
+    videos: int = 0,
+) -> list[dict[str, Any]]:
+    """Run a sweep file, or its keys as a dictionary. Return the rows of runs.csv; a failed run's has an "error"."""
+    from ferry.pipeline.sweeps.sweep import sweep
+
+    return sweep(
+        plan if isinstance(plan, Mapping) else Path(plan).expanduser(), _path(out), workers, ray, device, videos
+    )
+
+
 def tasks() -> dict[str, str]:
     """Return each built-in task's description."""
     return descriptions()

@@ -74,6 +74,23 @@ class RunAll(Evaluate, CollectData, TrainSource):
 
 
 @dataclass(frozen=True)
+class Sweep:
+    """Run tasks by methods by seeds by settings, and compare them. Run it again to go on after a stop."""
+
+    plan: Annotated[Positional[Path], tyro.conf.arg(metavar="FILE")]
+    """A TOML file with tasks, and any methods, seeds and settings."""
+    out: Annotated[Path | None, UNSTATED_DEFAULT] = None
+    """The sweep's folder. By default, runs/sweeps/<name>."""
+    workers: Annotated[int | None, UNSTATED_DEFAULT] = None
+    """Local runs at a time. By default, one for each core."""
+    ray: Annotated[str | None, UNSTATED_DEFAULT, tyro.conf.arg(metavar="ADDRESS")] = None
+    """Run on this Ray cluster instead."""
+    device: str = "auto"
+    videos: Literal[0, 1, 2, 3] = 0
+    """For each run."""
+
+
+@dataclass(frozen=True)
 class Tasks:
     """List the built-in tasks."""
 
@@ -193,6 +210,7 @@ COMMANDS = {
     "collect-data": CollectData,
     "translate": Translate,
     "evaluate": Evaluate,
+    "sweep": Sweep,
     "tasks": Tasks,
     "init": Init,
     "check": Check,
@@ -233,6 +251,8 @@ def _dispatch(command: Any) -> int:
         case Check():
             print(findings := api.check(**options))
             return int(bool(findings.problems))
+        case Sweep():
+            return int(any(row["error"] for row in api.sweep(**options)))
         case Info():
             print(api.describe_dataset(**options))
         case TrainSource() | CollectData() | Translate() | Evaluate():

@@ -1,6 +1,10 @@
 """Small environments that learn in seconds, and environments that misbehave."""
 
 import math
+import os
+import signal
+import time
+from pathlib import Path
 
 import gymnasium
 import mujoco
@@ -54,6 +58,22 @@ class Garbage(gymnasium.Wrapper):
 
 def garbage_point():
     return Garbage(Point())
+
+
+def dying_point(mark):
+    """The first process that builds it is killed, as by a lack of memory."""
+    if not Path(mark).exists():
+        Path(mark).touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return Point()
+
+
+def waiting_point(folder):
+    """On a cluster's second node, it says so and waits for that to be stopped."""
+    if os.environ["TEST_NODE"] == "second":
+        Path(folder, "waiting").touch()
+        time.sleep(120)
+    return Point()
 
 
 def unpaid_point():

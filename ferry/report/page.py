@@ -27,12 +27,15 @@ def write_page(path: Path, report: dict[str, Any], description: str, source: dic
         curves.append((plots.learning_curve(source["curve"]), "Training the source policy."))
     if errors := source["findings"].get("model_errors"):
         curves.append((plots.model_errors(errors), "The planner's model, on episodes that it has not learned from."))
+    about_source = {"source_steps": source["episode_steps"], "source_notes": source_notes(source)}
+    write_text(path, template("page.html").render(report | about_source, description=description, curves=curves))
+
+
+def template(name: str) -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ferry.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     templates.filters.update(
         number=number, return_text=return_text, success_text=success_text, incidents_text=incidents_text
     )
-    page = templates.get_template("page.html")
-    about_source = {"source_steps": source["episode_steps"], "source_notes": source_notes(source)}
-    write_text(path, page.render(report | about_source, description=description, curves=curves))
+    return templates.get_template(name)

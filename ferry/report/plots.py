@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,20 @@ def state_errors(errors: dict[str, float]) -> str:
     axes.set_yticks(range(len(errors)), list(errors), fontsize=min(9, 150 / len(errors)), parse_math=False)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.invert_yaxis()
+    return _as_address(axes)
+
+
+def scores(intervals: dict[str, dict[str, float]]) -> str:
+    axes = _axes("score", "")
+    for place, each in enumerate(intervals.values()):
+        ends = [each.get(end, each["mean"]) for end in ("low", "high")]
+        axes.plot(ends, [place] * 2, linewidth=8, alpha=0.3, color=COLOURS["translated"])
+        axes.plot(each["mean"], place, "|", markersize=14, markeredgewidth=2, color=COLOURS["translated"])
+    axes.axvline(1, color=COLOURS["source"], linestyle="--", linewidth=1)
+    labels = [textwrap.fill(name, 30, max_lines=3) for name in intervals]
+    axes.set_yticks(range(len(labels)), labels, fontsize=min(9, 60 / len(labels)), parse_math=False)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_ylim(len(labels) - 0.5, -0.5)
     return _as_address(axes)
 
 

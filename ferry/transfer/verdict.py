@@ -21,6 +21,11 @@ class Scale:
     source_return: float
     episode_steps: int
 
+    def score(self, mean_return: float, episode_steps: int) -> float | None:
+        """Return None if the source policy is no better than random."""
+        span = self.source_return - self.random_return
+        return (mean_return * self.episode_steps / episode_steps - self.random_return) / span if span > 0 else None
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -54,8 +59,8 @@ class Verdict:
 
 
 def judge(evidence: Evidence, scale: Scale) -> Verdict:
-    predicted, span = evidence.predicted_return, scale.source_return - scale.random_return
-    if span <= 0:
+    predicted = evidence.predicted_return
+    if (score := scale.score(predicted, evidence.episode_steps)) is None:
         reason = "The source policy is no better than random in the source. Train it for more steps."
         return Verdict("failed", reason, predicted, None, evidence)
     if not evidence.responds:
@@ -64,7 +69,6 @@ def judge(evidence: Evidence, scale: Scale) -> Verdict:
             "Check that its motors are on and that its sensors are connected."
         )
         return Verdict("failed", reason, scale.random_return, 0.0, evidence)
-    score = (predicted * scale.episode_steps / evidence.episode_steps - scale.random_return) / span
     level = (score >= PARTIAL_FROM) + (score >= TRANSFERRED_FROM)
     basis = f"{evidence.episodes} episode(s)" if evidence.episodes else "a model of the target's logs"
     reasons = [

@@ -1,0 +1,1 @@
+"""Many runs at once: tasks by methods by seeds by settings."""
