@@ -236,7 +236,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         print(
-            "Stopped. Run the same command to go on: finished stages are kept, and so is a source's training.",
+            "Stopped. Its work is saved: run the same command to go on.",
             file=sys.stderr,
         )
         return 130

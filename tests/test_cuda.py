@@ -10,10 +10,9 @@ from support import write_task
 
 import ferry
 from ferry.data.replay import Replay, Rows, minibatches
-from ferry.learners import training
 from ferry.learners.ddpg import DdpgUpdate
 from ferry.learners.settings import LearnerSettings
-from ferry.models import graphs
+from ferry.models import checkpoints, graphs
 from ferry.models.critic import Critic
 from ferry.models.links import Actor, Chain
 from ferry.models.policy_file import write_policy
@@ -60,7 +59,7 @@ def test_it_learns_there_and_its_policy_acts_alike_on_a_cpu(name, env, tmp_path)
 @pytest.mark.parametrize("name", ["td3", "ppo", "mopo", "mpc"])
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda")])
 def test_training_that_was_stopped_on_one_device_goes_on_on_the_other(name, first, then, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(training, "SAVING_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "LONGEST_GAP", 0)
     with pytest.raises(KeyboardInterrupt):
         learn(name, POINT, STEPS[name], show=stop, saved_at=tmp_path / "state", device=torch.device(first))
     best, _ = learn(name, POINT, STEPS[name], saved_at=tmp_path / "state", device=torch.device(then))

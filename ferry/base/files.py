@@ -1,5 +1,6 @@
 """Atomic writes, content hashes and format versions."""
 
+import errno
 import hashlib
 import json
 import shutil
@@ -7,11 +8,60 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from ferry.base.errors import FerryError
 
 PARTIAL_PREFIX = ".partial-"
+CANNOT_WRITE: dict[int | None, str] = {
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "there is no room. Free some, and run the same command."
+    ),
+    **dict.fromkeys(
+        (errno.EROFS, errno.EACCES, errno.EPERM),
+        "it is read-only. Make it writable, or name another folder with --out or FERRY_CACHE.",
+    ),
+}
+
+
+class WriteError(FerryError):
+    """The disk is full or read-only."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the cause of a failed write, which libraries wrap in errors of their own."""
+    try:
+        yield
+    except FerryError:
+        raise
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and getattr(cause, "errno", None) not in CANNOT_WRITE:
+            cause = cause.__context__
+        if not isinstance(cause, OSError):
+            raise
+        place = next(each for each in (path, *path.parents) if PARTIAL_PREFIX not in str(each))
+        raise WriteError(f"Cannot write to {place}: {CANNOT_WRITE[cause.errno]} Earlier results are whole.") from error
+
+
+@contextmanager
+def sole_use(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other commands out of it."""
+    if folder.exists() and not folder.is_dir():
+        raise FerryError(f"{folder} is a file. Give --out a folder.")
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+        try:
+            lock = FileLock(folder / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise FerryError(f"Another ferry command is using {folder}. Wait, or choose another --out.") from None
+    with lock:
+        yield
 
 
 def remove(path: Path) -> None:
@@ -25,8 +75,9 @@ def remove(path: Path) -> None:
 @contextmanager
 def scratch_path(folder: Path, suffix: str = "") -> Iterator[Path]:
     """Yield an unused path in `folder`, and delete whatever is left at it afterwards."""
-    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{suffix}"
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     try:
         yield path
     finally:
@@ -36,14 +87,18 @@ def scratch_path(folder: Path, suffix: str = "") -> Iterator[Path]:
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a place to write a file or a new folder, which becomes `path` only if the block succeeds."""
-    with scratch_path(path.parent, path.suffix) as partial:
+    with writing(path), scratch_path(path.parent, path.suffix) as partial:
         yield partial
         partial.replace(path)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic_path(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: Any) -> None:

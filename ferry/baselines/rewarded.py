@@ -1,6 +1,7 @@
 """TD3, or DQN for discrete actions, on the target's own reward: from the source policy, or from nothing."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from ferry.learners.learner import Lesson
 from ferry.learners.off_policy import UPDATES_PER_BURST
 from ferry.learners.settings import LearnerSettings
 from ferry.learners.td3 import Td3
+from ferry.models.checkpoints import place, resume, saving
 from ferry.models.critic import Critic
 from ferry.models.links import Chain, StateTranslator
 from ferry.models.policy import Policy
@@ -29,15 +31,25 @@ FINE_TUNING_RATE = 3e-4
 class _Metered(Domain):
     """The target with its reward. It counts steps and resets, and gives readings through G if there is one."""
 
+    saved = ("spent",)
+
     def __init__(self, recipe: Recipe, reader: StateTranslator | None) -> None:
         super().__init__(replace(recipe, missing_reward=None))
-        self.spent, self._reader = 0, reader
+        self._calls, self._reader = 0, reader
         if reader:
             self.spaces = self.spaces.with_readings([f"state[{index}]" for index in range(reader.sizes["state_size"])])
 
+    @property
+    def spent(self) -> int:
+        return self._calls + self.instances[0].stops
+
+    @spent.setter
+    def spent(self, count: int) -> None:
+        self._calls = count - self.instances[0].stops
+
     @torch.no_grad()
     def _read(self, readings: np.ndarray) -> np.ndarray:
-        self.spent += 1
+        self._calls += 1
         if not self._reader:
             return readings
         return self._reader.translate(self._reader.linear.weight.new_tensor(readings)).cpu().numpy()
@@ -82,13 +94,21 @@ def _learn(
         device, settings = problem.source.models.device, settings.with_options(steps_per_update=1, environments=1)
         lesson = Lesson(domain.spaces, steps, settings, problem.seed, device, start, critic)
         learner, experience = (Dqn if view.spaces.choices else Td3)(lesson), Experience(domain, problem.seed, device)
-        policy = learner.policy
-        while learner.done < steps:
+        policy, state = learner.policy, SimpleNamespace(saved=("learner", "experience", "domain"))
+        state.learner, state.experience, state.domain = learner, experience, domain
+        if resume(state, path := place("rewarded.pt"), device):
+            spent = domain.spent
+            learner.cut(experience.catch_up())
+            domain.spent = spent
+
+        def has_room() -> bool:
+            """A burst takes a step for each update, and at worst ends an episode with each as well."""
+            burst = (1 + view.overhead) * UPDATES_PER_BURST
+            return not learner.done or (learner.done < steps and domain.spent + burst <= steps)
+
+        for _ in saving(state, path, has_room):
             learner.advance(experience)
             problem.effort.advance(UPDATES_PER_BURST)
-            # A burst takes a step for each update, and at worst ends an episode with each as well.
-            if domain.spent + domain.instances[0].stops + (1 + view.overhead) * UPDATES_PER_BURST > steps:
-                break
-    view.charge(domain.spent + domain.instances[0].stops)
+    view.charge(domain.spent)
     chain = Chain([*filter(None, [reader]), *policy.chain.links])
     return Proposal(Policy(chain, view.spaces, policy.notes), "This method learned from the target's reward.")

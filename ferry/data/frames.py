@@ -31,6 +31,12 @@ class Frame:
     def holding(cls, pixels: np.ndarray) -> "Frame":
         return cls(pixels[None], 0)
 
+    @classmethod
+    def unpacked(cls, packed: bytes, shape: tuple[int, ...], dtype: str) -> "Frame":
+        frame = cls.holding(np.frombuffer(zlib.decompress(packed), dtype).reshape(shape))
+        frame.spool()
+        return frame
+
     def load(self) -> np.ndarray:
         try:
             return self._reel[self._index]

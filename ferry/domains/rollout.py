@@ -33,11 +33,12 @@ class Step(NamedTuple):
 class Lanes:
     """Where each copy of a domain is in its episode."""
 
-    saved = ("observations", "seeds", "ages", "running", "last_actions", "last_sent")
+    saved = ("observations", "seeds", "ages", "running", "last_actions", "last_sent", "episodes")
 
     def __init__(self, domain: Domain) -> None:
         self.observations = np.zeros((domain.copies, domain.spaces.observation_size), np.float32)
         self.seeds, self.ages, self.running = (np.zeros(domain.copies, kind) for kind in (np.int64, int, bool))
+        self.episodes = np.full(domain.copies, -1)
         self.last_actions = np.zeros((domain.copies, domain.spaces.action_size), np.float32)
         self.last_sent = self.last_actions.astype(domain.spaces.action_dtype)
 
@@ -47,7 +48,8 @@ def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int], lanes: L
 
     A copy is reset only when the next step is asked for, so no row joins two episodes and no reset is wasted.
     """
-    waiting, episodes, lanes = enumerate(seeds), np.zeros(domain.copies, int), lanes or Lanes(domain)
+    lanes = lanes or Lanes(domain)
+    waiting, episodes = enumerate(seeds, lanes.episodes.max() + 1), lanes.episodes
     observations, running = lanes.observations, lanes.running
     last_actions, last_sent = lanes.last_actions, lanes.last_sent
     while True:
@@ -70,6 +72,12 @@ def rollout(domain: Domain, behaviour: Behaviour, seeds: Iterable[int], lanes: L
         columns = before, actions, after, None if domain.blind else rewards, terminated, truncated
         transitions = Transitions(domain.spaces, *columns, frames=frames, next_frames=domain.frames(copies))
         yield Step(transitions, episodes[copies], success, wanted)
+
+
+def merged(steps: Iterable[Step]) -> Step:
+    """Return one that has the rows of all."""
+    pieces, *others = zip(*steps, strict=True)
+    return Step(concatenate(pieces), *map(np.concatenate, others))
 
 
 def spooled(steps: Iterable[Step]) -> Iterator[Step]:

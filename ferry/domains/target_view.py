@@ -1,10 +1,10 @@
 """All that transfer may know of the target."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from ferry.data.spaces import Spaces
 from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain, Recipe
 from ferry.domains.rollout import Behaviour, Step, record, rollout, spooled
+from ferry.domains.tape import Playback, StrayedError, Take, Tape, as_taken
 
 __all__ = ["Behaviour", "Episode", "TargetView", "hit_a_limit"]
 
@@ -38,11 +39,18 @@ class TargetView:
     """The target's observations, actions, episode ends and skeleton, within a budget and within its limits.
 
     It pays no reward, takes no seed, and charges one step for each `step`, each `reset` and each stop action. A
-    target without an environment is given by its spaces, and has no budget.
+    target without an environment is given by its spaces, and has no budget. Steps that are on its `tape` are
+    played back, and new ones are added to it.
     """
 
     def __init__(
-        self, target: Recipe | Spaces, budget: int, spent: int, starts: Iterator[int], expected_steps: int
+        self,
+        target: Recipe | Spaces,
+        budget: int,
+        spent: int,
+        starts: Iterator[int],
+        expected_steps: int,
+        tape: Tape | None = None,
     ) -> None:
         self.__domain = domain = Domain(target, blind=True) if isinstance(target, Recipe) else None
         self.__starts = starts
@@ -60,6 +68,18 @@ class TargetView:
         self.episode_steps = (domain and domain.declared_episode_steps) or expected_steps
         """The time limit: as declared or expected at first, and then the longest episode that ran into it."""
         self.__timed_out_after: list[int] = []
+        self.__tape, self.__taped = tape, deque[Take]()
+        if tape and isinstance(target, Recipe):
+            self.__load(tape, not self.is_hardware and bool(self.skeleton or not target.settings.is_factory))
+
+    def __load(self, tape: Tape, repeats_exactly: bool) -> None:
+        if repeats_exactly and tape.takes and not tape.takes[-1].is_finished and not tape.takes[-1].is_set_aside:
+            tape.drop_last()
+        for take in tape.takes:
+            if take.is_set_aside:
+                self.__adopt(take, lost=not take.is_finished)
+            else:
+                self.__taped.append(take)
 
     @property
     def __live(self) -> Domain:
@@ -85,23 +105,58 @@ class TargetView:
         """Run one episode, cut at `limit` steps, where the budget ends, or once `give_up` says so."""
         if self.remaining < 2:
             raise FerryError(f"The budget is spent, after {self.__spent:,} target steps. Raise target.steps.")
-        allowed, steps = min(limit or self.remaining, self.remaining - 1), []
+        take = self.__taped.popleft() if self.__taped else None
+        if take and not take.is_finished:
+            # It was stopped in mid-episode, maybe in mid-step. It stands for this one only if no longer one fits.
+            taken = len(take.steps)
+            lost = int(taken < self.__allowed(limit))
+            if self.__allowed(limit, self.overhead + taken + lost) > taken:
+                self.__adopt(take, lost)
+                return self.episode(behaviour, limit, give_up)
+            if not taken:
+                return self.episode(behaviour, limit, give_up)
+            self.__spent, limit = self.__spent + lost, taken
+        steps: list[Step] = []
         try:
-            for step in spooled(islice(rollout(self.__live, behaviour, [next(self.__starts)]), allowed)):
+            for step in self.__steps(behaviour, self.__allowed(limit), take):
                 steps.append(step)
                 if not step.transitions.ended[0] and give_up():
                     self.incidents["cut_short"] += 1
                     break
         finally:
             self.__live.instances[0].halt()
-            self.__spent += self.overhead + len(steps)
-            self.episodes += [record(steps)] if steps else []
-        last = steps[-1].transitions
-        if last.truncated[0]:
+            self.__keep(steps)
+        if take and len(steps) < len(take.steps):
+            raise StrayedError
+        if self.__tape and not take:
+            self.__tape.end()
+        return Episode(self.episodes[-1], whole=bool(steps[-1].transitions.ended[0]))
+
+    def __allowed(self, limit: int | None, after: int = 0) -> int:
+        return min(limit or self.remaining, self.remaining - 1 - after)
+
+    def __steps(self, behaviour: Behaviour, allowed: int, take: Take | None) -> Iterator[Step]:
+        """A `take` is played back in the target's place. The behaviour still runs, and so keeps up with it."""
+        domain = cast(Domain, Playback(take.steps)) if take else self.__live
+        steps = islice(rollout(domain, behaviour, [next(self.__starts)]), allowed)
+        if take:
+            return as_taken(take.steps, steps)
+        return self.__tape.recording(self.spaces, spooled(steps)) if self.__tape else spooled(steps)
+
+    def __adopt(self, take: Take, lost: int) -> None:
+        next(self.__starts)
+        self.__spent += lost
+        self.__keep(take.steps)
+
+    def __keep(self, steps: list[Step]) -> None:
+        self.__spent += self.overhead + len(steps)
+        if not steps:
+            return
+        self.episodes.append(record(steps))
+        if steps[-1].transitions.truncated[0]:
             self.__timed_out_after.append(len(steps))
             self.episode_steps = max(self.__timed_out_after)
         self.__count_incidents(self.episodes[-1], steps)
-        return Episode(self.episodes[-1], whole=bool(last.ended[0]))
 
     def __count_incidents(self, episode: Transitions, steps: list[Step]) -> None:
         self.incidents["episodes"] += 1

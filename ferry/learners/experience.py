@@ -9,9 +9,8 @@ import torch
 
 from ferry.base.randomness import draw_seeds, stream
 from ferry.data.replay import Rows
-from ferry.data.transitions import concatenate
 from ferry.domains.domain import Domain
-from ferry.domains.rollout import Behaviour, Lanes, Step, rollout
+from ferry.domains.rollout import Behaviour, Lanes, Step, merged, rollout
 
 
 class Experience:
@@ -19,18 +18,21 @@ class Experience:
 
     saved = ("steps", "_generator", "_lanes", "_recent_actions")
 
-    def __init__(self, domain: Domain, seed: int, device: torch.device) -> None:
-        self._domain, self._device, self._generator = domain, device, stream(seed, "training")
+    def __init__(self, domain: Domain, seed: int, device: torch.device, purpose: str = "training") -> None:
+        self._domain, self._device, self._generator = domain, device, stream(seed, purpose)
         self._lanes, self._actions = Lanes(domain), deque[np.ndarray](maxlen=domain.episode_steps)
         self.starts, self.lanes, self.steps = draw_seeds(self._generator), domain.copies, 0
 
     def gather(self, behaviour: Behaviour, count: int) -> Rows:
         """Return at least `count` rows: whole steps, each with one row for every lane."""
-        steps = islice(rollout(self._domain, behaviour, self.starts, self._lanes), -(-count // self.lanes))
-        pieces = [step.transitions for step in steps]
-        self._actions.extend(piece.actions for piece in pieces)
-        self.steps += len(pieces) * self.lanes
-        return Rows.of(concatenate(pieces), self._device)
+        return Rows.of(self.take(behaviour, count).transitions, self._device)
+
+    def take(self, behaviour: Behaviour, count: int) -> Step:
+        """As `gather`, in the environment's units."""
+        steps = list(islice(rollout(self._domain, behaviour, self.starts, self._lanes), -(-count // self.lanes)))
+        self._actions.extend(step.transitions.actions for step in steps)
+        self.steps += len(steps) * self.lanes
+        return merged(steps)
 
     def clear(self) -> None:
         """Give up the running episodes."""

@@ -1,7 +1,6 @@
 """The loop around every learner: periodic evaluation, keeping the best policy, and going on after a stop."""
 
 import copy
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -12,7 +11,6 @@ import numpy as np
 import torch
 
 from ferry.base.console import progress_bar, say
-from ferry.base.files import atomic_path
 from ferry.base.randomness import seed_stream
 from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain
@@ -21,6 +19,7 @@ from ferry.learners.experience import Experience
 from ferry.learners.exploration import greedy
 from ferry.learners.learner import Learner
 from ferry.learners.progress import CurvePoint
+from ferry.models.checkpoints import resume, saving
 from ferry.models.critic import Critic
 from ferry.models.policy import Policy
 from ferry.models.snapshots import restore, snapshot
@@ -30,7 +29,6 @@ STEPS_PER_EVALUATION = 5_000
 FINALISTS = 4
 FINAL_STEPS = 20_000
 FEWEST_EPISODES = 3
-SAVING_SECONDS = 30.0
 
 
 @dataclass
@@ -56,20 +54,18 @@ class Training:
 
     def run(self, show: Callable[[Sequence[CurvePoint]], object], saved_at: Path | None = None) -> Checkpoint:
         """Return the best policy. It is saved now and then at `saved_at`, and goes on from what it finds there."""
-        learner, last_saved = self._learner, time.monotonic()
-        if saved_at and saved_at.exists():
-            self._resume(saved_at)
+        learner = self._learner
+        if resume(self, saved_at, self._lesson.device):
+            learner.cut(self._experience.catch_up())
+            say(f"Going on from {learner.unit} {learner.done:,}, where this training was stopped.")
         evaluations = min(EVALUATIONS, max(self._size // STEPS_PER_EVALUATION, 2), learner.total)
         with progress_bar("train-source", learner.total, learner.unit, learner.done) as bar:
-            while learner.done < learner.total:
+            for _ in saving(self, saved_at, lambda: learner.done < learner.total):
                 learner.advance(self._experience)
                 bar.update(min(learner.done, learner.total) - bar.n)
                 if self._is_scored and learner.done * evaluations >= (len(self.curve) + 1) * learner.total:
                     bar.set_postfix_str(str(self._evaluate()), refresh=False)
                     show(self.curve)
-                if saved_at and time.monotonic() - last_saved >= SAVING_SECONDS:
-                    self._save(saved_at)
-                    last_saved = time.monotonic()
         return Checkpoint(learner.policy, learner.critic) if learner.converges or not self._is_scored else self._best()
 
     def findings(self) -> dict[str, Any]:
@@ -133,18 +129,3 @@ class Training:
         for merit, state in history["finalists"]:
             self._finalists.append((merit, self._copy()))
             restore(self._finalists[-1][1], state)
-
-    def _save(self, path: Path) -> None:
-        with atomic_path(path) as partial, partial.open("wb") as file:
-            torch.save({"training": snapshot(self), "random": torch.get_rng_state()}, file)
-
-    def _resume(self, path: Path) -> None:
-        try:
-            state = torch.load(path, map_location=self._lesson.device, weights_only=True)
-        except Exception:
-            say("The unfinished training that was saved is damaged, so it starts afresh.")
-            return
-        restore(self, state["training"])
-        self._learner.cut(self._experience.catch_up())
-        torch.set_rng_state(state["random"].cpu())
-        say(f"Going on from {self._learner.unit} {self._learner.done:,}, where this training was stopped.")

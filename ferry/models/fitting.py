@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ferry.data.replay import Rows
+from ferry.models.checkpoints import resumable
 from ferry.models.descent import Descent
 from ferry.models.graphs import Graphs
 from ferry.models.networks import linear_layer
@@ -19,7 +20,7 @@ LEAST_VARIANCE = 0.1
 
 
 def fit(
-    parameters: Iterable[nn.Parameter],
+    trained: nn.Module | Iterable[nn.Parameter],
     loss: Callable[[Rows], Tensor],
     rows: Rows,
     steps: int,
@@ -29,19 +30,19 @@ def fit(
 ) -> None:
     """Minimise `loss` over random batches of `rows`, with a rate that falls to zero. `advance` counts the steps.
 
-    `loss` must keep the rules of `Graphs`.
+    `loss` must keep the rules of `Graphs`. If it changes running statistics, `trained` must be their module.
     """
-    descent, graphs = Descent(parameters, rate), Graphs()
-    for step in range(steps):
+    module = trained if isinstance(trained, nn.Module) else nn.ParameterList(trained)
+    descent, graphs = Descent(module.parameters(), rate), Graphs()
+    for step in resumable(steps, advance, module=module, descent=descent):
         # A new optimiser's first steps are all full size, which would jolt a model that is already good.
         warmth = min((step + 1) / WARM_UP_STEPS, 1)
         descent.set_rate(rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2)
         graphs.run(lambda index: descent.step(loss(rows.take(index))), [rows.places(batch_size)])
-        advance(1)
 
 
 def fit_pairs(
-    parameters: Iterable[nn.Parameter],
+    trained: nn.Module | Iterable[nn.Parameter],
     loss: Callable[[Tensor, Tensor], Tensor],
     inputs: Tensor,
     labels: Tensor,
@@ -53,7 +54,7 @@ def fit_pairs(
     """As `fit`, for a loss of inputs and their labels."""
     unused = inputs.new_empty(len(inputs), 0)
     rows = Rows(inputs, labels, unused, unused, unused, unused)
-    fit(parameters, lambda batch: loss(batch.observations, batch.actions), rows, steps, rate, advance, batch_size)
+    fit(trained, lambda batch: loss(batch.observations, batch.actions), rows, steps, rate, advance, batch_size)
 
 
 def regress(inputs: Tensor, outputs: Tensor) -> nn.Linear:

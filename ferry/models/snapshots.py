@@ -1,4 +1,4 @@
-"""The state of a learner in mid-training, as plain tensors and numbers, so that loading it runs no code."""
+"""The state of work in progress, as plain tensors and numbers, so that loading it runs no code."""
 
 from typing import Any
 
@@ -29,7 +29,8 @@ def restore(holder: Any, state: dict[str, Any]) -> None:
                 current.bit_generator.state = stored
             case np.ndarray():
                 setattr(holder, name, stored.cpu().numpy())
-            case nn.Parameter():
+            case torch.Tensor() if isinstance(holder, nn.Module) and current.shape == stored.shape:
+                # In place, for the optimisers and CUDA graphs that hold it.
                 current.data.copy_(stored)
             case _ if _parts(current) is not None:
                 restore(current, stored)

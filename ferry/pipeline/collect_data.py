@@ -1,24 +1,23 @@
 """Stage 2: record source transitions, and the first target transitions."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
-from ferry.base.randomness import seed_stream, stream
+from ferry.base.randomness import stream
 from ferry.data.store import write_dataset
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.domain import Domain, Recipe
-from ferry.domains.rollout import Behaviour, Step, record, rollout, uniform
+from ferry.domains.rollout import Behaviour, uniform
 from ferry.domains.target_view import TargetView
 from ferry.learners.exploration import greedy, noisy
 from ferry.models.policy import Policy
-from ferry.pipeline.motion import rescuing
+from ferry.pipeline.recording import Recording
 from ferry.pipeline.run import COPIES, Run
 from ferry.pipeline.task import CollectSettings
 from ferry.transfer.direct import direct_policy
@@ -88,8 +87,9 @@ def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]
     with progress_bar("collect-data", settings.source_transitions + wanted, "step") as bar:
         if run.has_source_environment:
             with Domain(run.source, COPIES) as domain:
-                steps = rollout(domain, in_source(), seed_stream(run.seed, "collection"))
-                source = record(_counted(steps, bar, settings.source_transitions), settings.source_transitions)
+                source = Recording(domain, run.seed, generator).run(
+                    in_source(), settings.source_transitions, bar.update
+                )
         else:
             source = run.source_logs.sample(settings.source_transitions, generator)
             bar.update(settings.source_transitions)
@@ -97,9 +97,9 @@ def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]
         results = {"source_transitions": len(source), "target_transitions": 0, "target_steps": 0, "incidents": {}}
         if not wanted:
             return results
-        with run.target_view("collect-data") as view, rescuing(run, view):
+        with run.target_view("collect-data") as view:
             direct = direct_policy(policy, run.correspondence)
-            while (missing := wanted - sum(map(len, view.episodes))) and view.remaining > 1:
+            while (missing := wanted - sum(map(len, view.episodes))) > 0 and view.remaining > 1:
                 bar.update(len(view.episode(in_target(view, direct), missing).transitions))
             write("target", target := concatenate(view.episodes), run.target)
     return results | {"target_transitions": len(target), "target_steps": view.spent, "incidents": dict(view.incidents)}
@@ -107,9 +107,3 @@ def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]
 
 def describe(results: dict[str, Any]) -> str:
     return f"{results['source_transitions']:,} source and {results['target_transitions']:,} target transitions."
-
-
-def _counted(steps: Iterable[Step], bar: tqdm, limit: int) -> Iterator[Step]:
-    for step in steps:
-        bar.update(min(len(step.episodes), limit - bar.n))
-        yield step

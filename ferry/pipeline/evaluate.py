@@ -3,7 +3,7 @@
 Apart from the rivals that are marked so, only this stage reads the target's reward.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,9 +14,9 @@ from typing import Any
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
-from ferry.domains.domain import Domain, require_camera
+from ferry.domains.domain import Domain, Recipe, require_camera
 from ferry.domains.rendering.film import RAYS, best_renderer
-from ferry.domains.rollout import uniform
+from ferry.domains.rollout import Behaviour, uniform
 from ferry.domains.simulator import Simulator
 from ferry.learners.exploration import greedy, noisy
 from ferry.models.policy import Policy
@@ -61,25 +61,27 @@ def target_steps(run: Run, settings: EvaluateSettings, planned: Mapping[str, int
 def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any]:
     source, translated = run.policy("source"), run.policy("translated")
     policies = {"direct": direct_policy(source, run.correspondence), "translated": translated}
-    entrants = {"source": (run.source, partial(greedy, source))} if run.has_source_environment else {}
+    entrants: dict[str, tuple[Recipe, Callable[[int], Behaviour]]] = (
+        {"source": (run.source, partial(_greedy, source))} if run.has_source_environment else {}
+    )
     unmeasured = {
         name: reason for name, policy in policies.items() if (reason := _why_not(run, settings, name, policy))
     }
     unmeasured |= {} if entrants else {"source": "there is no source environment"}
     entrants |= {
-        name: (run.target, partial(greedy, policy))
+        name: (run.target, partial(_greedy, policy))
         for name, policy in policies.items()
         if policy and name not in unmeasured
     }
     if "random" in settings.policies and run.has_target_environment:
-        entrants["random"] = run.target, partial(uniform, run.target_spaces, stream(run.seed, "random policy"))
+        entrants["random"] = run.target, lambda seed: uniform(run.target_spaces, stream(seed, "random policy"))
     seeds = list(islice(seed_stream(run.seed, "evaluation"), settings.episodes))
     names, filming = source.spaces.observation_names, settings.videos > 0
     has_eyes = translated.encoder and "translated" in entrants
-    witnesses = {"translated": Witness(translated, names, len(seeds), filming)} if has_eyes else {}
+    witnesses = {"translated": Witness(translated, names, filming)} if has_eyes else {}
     with progress_bar("evaluate", len(entrants) * len(seeds), "episode") as bar:
         performances = {
-            name: perform(recipe, behaviour, seeds, bar.update, witnesses.get(name))
+            name: perform(name, recipe, behaviour, seeds, bar.update, witnesses.get(name))
             for name, (recipe, behaviour) in entrants.items()
         }
     performances = _with_true_rewards(run, performances)
@@ -110,6 +112,10 @@ def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any
 def describe(results: dict[str, Any]) -> str:
     notes = [f"  {note}" for note in (results["start_note"], results["video_note"]) if note]
     return "\n".join(["Means, with 95% intervals:", as_text(results["results"], results["unmeasured"]), *notes])
+
+
+def _greedy(policy: Policy, seed: int) -> Behaviour:
+    return greedy(policy)
 
 
 def _why_not(run: Run, settings: EvaluateSettings, name: str, policy: Policy | None) -> str | None:

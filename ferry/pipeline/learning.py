@@ -22,6 +22,7 @@ from ferry.learners.learner import Learner, Lesson
 from ferry.learners.offline import Offline
 from ferry.learners.progress import CurvePoint
 from ferry.learners.training import Training
+from ferry.models.checkpoints import kept_in
 from ferry.models.compute import repeatable
 from ferry.models.critic import Critic
 from ferry.models.links import Actor
@@ -117,12 +118,13 @@ def fetch_or_train(
     def make(entry: Path) -> None:
         with (
             repeatable(run.seed, "source training"),
+            kept_in(unfinished),
             kind(run.source, settings.settings.environments) as domain,
             kind(run.source, COPIES) as testing,
         ):
             made = make_learner(run, settings, testing, device)
             training = Training(made, domain, testing, is_scored=run.has_source_environment and run.is_source_paid)
-            best, findings = training.run(show, unfinished), training.findings()
+            best, findings = training.run(show, unfinished / "training.pt"), training.findings()
         write_policy(entry, best.policy, best.critic)
         if findings:
             write_json(entry / FINDINGS, findings)

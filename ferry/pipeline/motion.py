@@ -1,16 +1,11 @@
-"""Asking before a real machine moves, and keeping what it has shown if a stage fails."""
+"""Asking before a real machine moves."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import timedelta
-from itertools import count
 
 from ferry.base.console import say
 from ferry.base.errors import FerryError
-from ferry.data.store import write_dataset
-from ferry.data.transitions import concatenate
-from ferry.domains.target_view import TargetView
 from ferry.pipeline.run import Run
 
 
@@ -48,16 +43,3 @@ def moving(run: Run, stage: str, steps: int) -> Iterator[None]:
     say(f"{plan(run, stage, steps)} {describe_limits(run)}")
     with run.target.machine.moving():
         yield
-
-
-@contextmanager
-def rescuing(run: Run, view: TargetView) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        if view.is_hardware and view.episodes:
-            paths = (run.folder.path / f"data/unfinished-{number}.h5" for number in count(1))
-            path, data = next(each for each in paths if not each.exists()), concatenate(view.episodes)
-            write_dataset(path, replace(data, origin=f"target {run.target.settings.env}, an unfinished stage"))
-            say(f"The {len(data):,} steps so far are in {path}. To use them, add it to target.logs.")
-        raise

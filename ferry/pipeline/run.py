@@ -173,11 +173,11 @@ class Run:
         """The logs without rewards."""
         return [replace(log.data, rewards=None).without_stand_ins() for log in self.logs]
 
-    def target_view(self, purpose: str, spent: int = 0) -> TargetView:
-        settings, starts = self.task.settings.target, seed_stream(self.seed, f"target starts for {purpose}")
+    def target_view(self, stage: str, spent: int = 0) -> TargetView:
+        settings, starts = self.task.settings.target, seed_stream(self.seed, f"target starts for {stage}")
         expected_steps = settings.episode_steps or self.results("train-source")["episode_steps"]
         target = self.target if self.has_target_environment else self.target_spaces
-        return TargetView(target, settings.budget, spent, starts, expected_steps)
+        return TargetView(target, settings.budget, spent, starts, expected_steps, self.folder.tape(stage))
 
     def device_for(self, gains_from_gpu: bool) -> torch.device:
         return self.device if gains_from_gpu or self.is_device_chosen else CPU

@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from ferry.base.console import say
 from ferry.base.errors import FerryError
@@ -18,14 +16,16 @@ from ferry.base.files import (
     read_json,
     remove,
     require_format,
+    sole_use,
     write_json,
 )
+from ferry.domains.tape import Tape
 from ferry.pipeline.catalogue import built_in_tasks
 from ferry.pipeline.request import STAGE_NAMES
 from ferry.pipeline.task import Task
 
 FORMAT_VERSION = 1
-REPORT = "report.json"
+REPORT, UNFINISHED = "report.json", "unfinished"
 OUTPUTS = {
     "train-source": ("source",),
     "collect-data": ("data/source.h5", "data/target.h5"),
@@ -43,18 +43,26 @@ class RunFolder:
     @contextmanager
     def claimed(self, task: Task, seed: int, overwrite: bool) -> Iterator[None]:
         """Hold the folder for one task and seed, keeping other commands out."""
-        if self.path.exists() and not self.path.is_dir():
-            raise FerryError(f"{self.path} is a file. Give --out a folder.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise FerryError(f"Another ferry command is using {self.path}. Wait, or choose another --out.") from None
-        with lock:
+        with sole_use(self.path):
             self._take_over(task, seed, overwrite)
-            for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
+            for leftover in [
+                *self.path.glob(f"{PARTIAL_PREFIX}*"),
+                *self.path.glob(f"{UNFINISHED}/*/{PARTIAL_PREFIX}*"),
+            ]:
                 remove(leftover)
             yield
+
+    def unfinished(self, stage: str) -> Path:
+        """Return the folder in which a running stage saves its work."""
+        return self.path / UNFINISHED / stage
+
+    def forget_unfinished(self, stage: str) -> None:
+        remove(self.unfinished(stage))
+        with suppress(OSError):
+            (self.path / UNFINISHED).rmdir()
+
+    def tape(self, stage: str) -> Tape:
+        return Tape(self.unfinished(stage) / "target.tape")
 
     def record(self, stage: str) -> dict[str, Any] | None:
         path = self.path / _record_name(stage)

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from ferry.base.console import say
 from ferry.base.errors import FerryError
-from ferry.base.files import scratch_path, write_json
-from ferry.models.compute import AUTO, choose_device, repeatable
-from ferry.pipeline import collect_data, evaluate, motion, train_source, translate
+from ferry.base.files import remove, scratch_path, write_json, writing
+from ferry.models.compute import AUTO, choose_device
+from ferry.pipeline import collect_data, evaluate, motion, resuming, train_source, translate
 from ferry.pipeline.request import STAGE_NAMES, Request
 from ferry.pipeline.run import Run
 from ferry.pipeline.run_folder import OUTPUTS, REPORT, RunFolder
@@ -89,6 +89,7 @@ def _execute(request: Request, run: Run, names: Sequence[str], options: Mapping[
             else:
                 say(f"{name}: up to date, skipped. {STAGES[name].describe(run.results(name))}")
             _refresh_report(run)
+            folder.forget_unfinished(name)
 
 
 def _method(request: Request, task: Task, names: Sequence[str]) -> str:
@@ -115,10 +116,16 @@ def _execute_stage(run: Run, name: str, settings: Any) -> None:
         "inputs": _inputs(run, name),
         "versions": {library: version(library) for library in LIBRARIES},
     }
-    with scratch_path(run.folder.path) as scratch, repeatable(run.seed, name):
-        scratch.mkdir()
-        with motion.moving(run, name, stage.target_steps(run, settings, {}) if run.target.machine else 0):
-            results = stage.produce(run, settings, scratch)
+    with scratch_path(run.folder.path) as scratch:
+
+        def produce() -> dict[str, Any]:
+            remove(scratch)
+            scratch.mkdir()
+            with motion.moving(run, name, stage.target_steps(run, settings, {}) if run.target.machine else 0):
+                return stage.produce(run, settings, scratch)
+
+        with writing(scratch):
+            results = resuming.carry_out(run, name, record, produce)
         seconds = round(time.perf_counter() - start, 1)
         record |= {"device": str(run.device), "seconds": seconds, "results": results}
         kept_at = run.folder.commit(name, scratch, record)

@@ -25,7 +25,6 @@ from ferry.models.policy import Policy
 from ferry.models.policy_file import read_critic, write_policy
 from ferry.pipeline.cache import remember
 from ferry.pipeline.methods import find_method, method_code
-from ferry.pipeline.motion import rescuing
 from ferry.pipeline.run import Run
 from ferry.report.summary import correspondence_table, incidents_text
 from ferry.transfer import source_models
@@ -82,7 +81,6 @@ def produce(run: Run, settings: TranslateSettings, folder: Path) -> dict[str, An
     with (
         Simulator(run.source, seed_stream(run.seed, "source starts")) as simulator,
         run.target_view("translate", spent=run.results("collect-data")["target_steps"]) as view,
-        rescuing(run, view),
     ):
         if view.is_live and view.remaining < FEWEST_STEPS:
             raise FerryError(f"Only {view.remaining} target steps are left. Collect fewer, or raise target.steps.")

@@ -1,47 +1,66 @@
 """What a policy with a camera saw and believed during evaluation, against the truth."""
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
 
-from ferry.data.frames import Frame
+from ferry.data.frames import Frame, handles
 from ferry.data.history import History, Moment
 from ferry.domains.domain import Domain
-from ferry.domains.rollout import Step
+from ferry.domains.rollout import Behaviour
 from ferry.models.policy import Policy
 
 
 class Witness:
     """Acts for `policy`, and keeps for each episode the frames (if `filming`), translated states and true ones."""
 
-    def __init__(self, policy: Policy, state_names: Sequence[str], episodes: int, filming: bool) -> None:
+    def __init__(self, policy: Policy, state_names: Sequence[str], filming: bool) -> None:
         assert policy.chain.state_translator
         self._policy, self._reader, self._names = policy, policy.chain.state_translator, state_names
-        self._history, self._filming = History(policy.chain.history), filming
-        self.frames: list[list[Frame]] = [[] for _ in range(episodes)]
-        self.beliefs: list[list[np.ndarray]] = [[] for _ in range(episodes)]
-        self._truths: list[list[list[float]]] = [[] for _ in range(episodes)]
+        self._filming = filming
+        self.frames: list[list[Frame]] = []
+        self.beliefs: list[np.ndarray] = []
+        self._truths: list[np.ndarray] = []
 
-    @torch.inference_mode()
-    def act(self, domain: Domain, moment: Moment) -> np.ndarray:
-        windows = self._history.advance(self._policy.see(moment))
-        states = self._reader.translate(torch.as_tensor(windows, device=self._policy.device)).cpu().numpy()
-        truths = (domain.instances[index].truth() for index in moment.copies)
-        self._latest = (
-            states[:, : len(self._names)],
-            [[each.get(name, np.nan) for name in self._names] for each in truths],
-        )
-        return self._policy.act(windows)
+    def acting_in(self, domain: Domain) -> Behaviour:
+        """Return the behaviour for one episode of each copy."""
+        history, self._seen = History(self._policy.chain.history), [list[Any]() for _ in domain.instances]
 
-    def keep(self, step: Step) -> None:
-        assert step.transitions.frames is not None
-        for episode, frame, belief, truth in zip(step.episodes, step.transitions.frames, *self._latest, strict=True):
-            self.beliefs[episode].append(belief)
-            self._truths[episode].append(truth)
-            if self._filming:
-                frame.spool()
-                self.frames[episode].append(frame)
+        @torch.inference_mode()
+        def behave(moment: Moment) -> np.ndarray:
+            assert moment.frames is not None
+            windows = history.advance(self._policy.see(moment))
+            states = self._reader.translate(torch.as_tensor(windows, device=self._policy.device)).cpu().numpy()
+            for copy, state, frame in zip(moment.copies, states, moment.frames, strict=True):
+                truth = domain.instances[copy].truth()
+                true_state = [truth.get(name, np.nan) for name in self._names]
+                self._seen[copy].append(
+                    (state[: len(self._names)], true_state, frame.packed() if self._filming else b"")
+                )
+            return self._policy.act(windows)
+
+        return behave
+
+    def hand_over(self) -> dict[str, np.ndarray]:
+        """Return what it saw in those episodes, as arrays that can be kept."""
+        beliefs, truths, frames = zip(*chain.from_iterable(self._seen), strict=True)
+        packed = {"frames": np.frombuffer(b"".join(frames), np.uint8), "frame_sizes": np.array(list(map(len, frames)))}
+        return {"beliefs": np.array(beliefs), "truths": np.array(truths)} | packed
+
+    def take_in(self, group: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Keep what was handed over, and return the group's other columns."""
+        picture, stops = self._policy.spaces.picture, np.cumsum(group["lengths"])[:-1]
+        assert picture
+        self.beliefs += np.split(group.pop("beliefs"), stops)
+        self._truths += np.split(group.pop("truths"), stops)
+        packed = np.split(group.pop("frames"), np.cumsum(group.pop("frame_sizes"))[:-1])
+        if self._filming:
+            frames = handles(Frame.unpacked(each.tobytes(), picture.shape, picture.dtype) for each in packed)
+            self.frames += map(list, np.split(frames, stops))
+        return group
 
     def state_errors(self) -> dict[str, float]:
         """Return the root mean square error of each state whose truth is known, in the source's deviations."""

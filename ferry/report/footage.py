@@ -1,5 +1,6 @@
 """Scoring a policy while keeping what it takes to show any of its episodes."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,9 +18,10 @@ from ferry.domains.domain import Domain, Recipe
 from ferry.domains.loading import mujoco_data, mujoco_model, takes_render_mode
 from ferry.domains.rendering.film import RAYS, best_renderer, film
 from ferry.domains.rendering.poses import read_pose, resample
-from ferry.domains.rollout import Behaviour, Scores, Step, rollout, tally
+from ferry.domains.rollout import Behaviour, Scores, rollout, tally
+from ferry.models.checkpoints import once
 from ferry.report.beliefs import Witness
-from ferry.report.conduct import Conduct
+from ferry.report.conduct import Conduct, conduct_figures
 
 COPIES = 25
 FRAME_RATE = 20
@@ -34,7 +36,8 @@ class Performance:
     """One policy's evaluation episodes in one domain."""
 
     recipe: Recipe
-    behaviour: Callable[[], Behaviour]
+    behaviour: Callable[[int], Behaviour]
+    """Made from a seed."""
     spaces: Spaces
     seeds: list[int]
     scores: Scores
@@ -42,7 +45,7 @@ class Performance:
     period: float
     """Seconds a step."""
     model: mujoco.MjModel | None
-    poses: list[list[np.ndarray]]
+    poses: list[np.ndarray]
     """For each episode in a MuJoCo domain, the pose before each step."""
     witness: Witness | None
     """For a policy that reads a camera."""
@@ -72,7 +75,7 @@ class Performance:
             return (picture.for_eyes(self.witness.frames[episode][step].load()) for step in self.whole_steps(episode))
         if self.model is None:
             return self._own_frames(episode, self.whole_steps(episode))
-        poses = resample(self.model, np.array(self.poses[episode]), steps)
+        poses = resample(self.model, self.poses[episode], steps)
         return film(self.model, poses, camera, RAY_PIXELS if self.drawn_by_rays else PANEL_PIXELS, best_renderer())
 
     def _own_frames(self, episode: int, steps: np.ndarray) -> Iterator[np.ndarray]:
@@ -85,7 +88,7 @@ class Performance:
             explained(f"{settings.env} cannot render", "Give it an rgb_array render mode, and what that needs."),
             Domain(self.recipe, **arguments) as domain,
         ):
-            replay = rollout(domain, self.behaviour(), [self.seeds[episode]])
+            replay = rollout(domain, self.behaviour(self.seeds[episode]), [self.seeds[episode]])
             for step, _ in enumerate(islice(replay, steps[-1] + 1)):
                 if repeats := np.count_nonzero(steps == step):
                     frame = domain.instances[0].render()
@@ -95,46 +98,56 @@ class Performance:
 
 
 def perform(
+    name: str,
     recipe: Recipe,
-    behaviour: Callable[[], Behaviour],
+    behaviour: Callable[[int], Behaviour],
     seeds: list[int],
     advance: Callable[[int], object],
     witness: Witness | None = None,
 ) -> Performance:
-    """Run one episode for each seed. `advance` counts finished episodes."""
-    poses: list[list[np.ndarray]] = [[] for _ in seeds]
-    starts: dict[int, bytes] = {}
-    with Domain(recipe, 1 if recipe.machine else min(COPIES, len(seeds))) as domain:
-        conduct = Conduct(domain.spaces, len(seeds))
-        envs = [instance.env for instance in domain.instances]
-        model = mujoco_model(envs[0]) if mujoco_data(envs[0]) else None
-        latest: list[np.ndarray] = []
-        act = partial(witness.act, domain) if witness else behaviour()
+    """Run one episode for each seed, in groups that are kept under `name`. `advance` counts finished episodes."""
+    size, groups = 1 if recipe.machine else min(COPIES, len(seeds)), []
+    with Domain(recipe, size) as domain:
+        env = domain.instances[0].env
+        model = mujoco_model(env) if mujoco_data(env) else None
+        for first in range(0, len(seeds), size):
+            starts = seeds[first : first + size]
+            group = once(f"{name}-{first}", partial(_run_group, domain, behaviour(starts[0]), starts, witness))
+            groups.append(witness.take_in(group) if witness else group)
+            advance(len(starts))
+        period = domain.spaces.control_period or 1 / (getattr(env, "metadata", {}).get("render_fps") or FRAME_RATE)
+    found = {key: np.concatenate([group[key] for group in groups]) for key in groups[0]}
+    successes = None if np.isnan(found["successes"]).all() else found["successes"] == 1
+    scores = Scores(found["returns"], successes, found["lengths"], found["timed_out"])
+    seen = len(set(found["starts"])), period, model, np.split(found["poses"], np.cumsum(scores.lengths)[:-1]), witness
+    judged = conduct_figures(found["conduct"]), bool(np.isfinite(scores.returns).all()), bool(found["was_paid"].any())
+    return Performance(recipe, behaviour, domain.spaces, seeds, scores, *seen, *judged)
 
-        def behave(moment: Moment) -> np.ndarray:
-            latest[:] = [read_pose(mujoco_data(envs[index])) for index in moment.copies] if model else []
-            return act(moment)
 
-        def watched() -> Iterator[Step]:
-            for step in rollout(domain, behave, seeds):
-                for episode, pose in zip(step.episodes, latest, strict=False):
-                    poses[episode].append(pose)
-                for row, episode in enumerate(step.episodes):
-                    if episode not in starts:
-                        first = step.transitions[row : row + 1]
-                        starts[episode] = first.observations.tobytes() + b"".join(
-                            frame.packed() for frame in (() if first.frames is None else first.frames)
-                        )
-                conduct.keep(step)
-                if witness:
-                    witness.keep(step)
-                advance(int(step.transitions.ended.sum()))
-                yield step
+def _run_group(
+    domain: Domain, behaviour: Behaviour, seeds: list[int], witness: Witness | None
+) -> dict[str, np.ndarray]:
+    """Each copy runs one episode. A column has a row for each episode, or for each step in their order."""
+    conduct, act = Conduct(domain.spaces, len(seeds)), witness.acting_in(domain) if witness else behaviour
+    bodies = [mujoco_data(instance.env) for instance in domain.instances]
+    poses, starts = [list[np.ndarray]() for _ in seeds], list[str]()
 
-        scores = tally(watched(), len(seeds))
-        period = domain.spaces.control_period or 1 / (getattr(envs[0], "metadata", {}).get("render_fps") or FRAME_RATE)
-    seen = len(set(starts.values())), period, model, poses, witness
-    is_paid = bool(np.isfinite(scores.returns).all())
-    return Performance(
-        recipe, behaviour, domain.spaces, seeds, scores, *seen, conduct.figures(), is_paid, conduct.was_paid
-    )
+    def behave(moment: Moment) -> np.ndarray:
+        for row, copy in enumerate(moment.copies):
+            poses[copy].append(read_pose(bodies[copy]) if bodies[copy] else np.zeros(0))
+            if moment.starting[row]:
+                frame = b"" if moment.frames is None else moment.frames[row].packed()
+                starts.append(hashlib.sha256(moment.observations[row].tobytes() + frame).hexdigest())
+        return act(moment)
+
+    scores = tally(map(conduct.keep, rollout(domain, behave, seeds)), len(seeds))
+    return {
+        "returns": scores.returns,
+        "successes": np.full(len(seeds), np.nan) if scores.successes is None else scores.successes.astype(float),
+        "lengths": scores.lengths,
+        "timed_out": scores.timed_out,
+        "starts": np.array(starts),
+        "poses": np.concatenate(poses),
+        "conduct": conduct.totals[None],
+        "was_paid": np.array([conduct.was_paid]),
+    } | (witness.hand_over() if witness else {})

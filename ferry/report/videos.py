@@ -1,6 +1,7 @@
 """The three policies side by side, from the same start."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from tqdm import tqdm
 
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
+from ferry.base.files import WriteError, write_bytes
+from ferry.models.checkpoints import once
 from ferry.report.encoding import write_video
 from ferry.report.footage import FRAME_RATE, PANEL_PIXELS, RAY_SECONDS, Performance
 from ferry.report.summary import number
@@ -42,14 +45,25 @@ def write_videos(
         return [], None
     lengths = {e: max(len(each.frame_steps(e)) for each in performances.values()) for e in episodes.values()}
     videos: list[dict[str, Any]] = []
+
+    def encode(episode: int, path: Path, bar: tqdm) -> dict[str, np.ndarray]:
+        panels = [_panel(TITLES[key], each, episode, camera) for key, each in performances.items()]
+        if imagine:
+            panels.append(_belief_panel(translated, episode, imagine))
+        write_video(path, _side_by_side(panels, lengths[episode], bar), FRAME_RATE)
+        return {"bytes": np.fromfile(path, np.uint8)}
+
     try:
         with progress_bar("videos", sum(lengths[episode] for episode in episodes.values()), "frame") as bar:
             for name, episode in episodes.items():
-                panels = [_panel(TITLES[key], each, episode, camera) for key, each in performances.items()]
-                if imagine:
-                    panels.append(_belief_panel(translated, episode, imagine))
-                write_video(folder / f"{name}.mp4", _side_by_side(panels, lengths[episode], bar), FRAME_RATE)
+                path = folder / f"{name}.mp4"
+                encoded = once(path.name, partial(encode, episode, path, bar))["bytes"]
+                if not path.exists():
+                    write_bytes(path, encoded.tobytes())
+                    bar.update(lengths[episode])
                 videos.append({"name": name, "episode": episode, "file": f"{folder.name}/{name}.mp4"})
+    except WriteError:
+        raise
     except FerryError as error:
         return videos, f"Videos are missing: {error}"
     if any(each.drawn_by_rays for each in performances.values()):
@@ -74,7 +88,7 @@ def _panel(title: str, performance: Performance, episode: int, camera: str | Non
 
 def _belief_panel(performance: Performance, episode: int, imagine: Imagine) -> Iterator[np.ndarray]:
     assert performance.witness
-    states = np.array(performance.witness.beliefs[episode])[performance.whole_steps(episode)]
+    states = performance.witness.beliefs[episode][performance.whole_steps(episode)]
     facts = "the source, drawn at the translated state"
     return _captioned(imagine(states), "What the policy believes", facts, facts)
 

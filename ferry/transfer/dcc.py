@@ -13,6 +13,7 @@ from torch.nn import functional
 from ferry.data.replay import Rows
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.simulator import uniform
+from ferry.models.checkpoints import resumable
 from ferry.models.descent import Descent
 from ferry.models.dynamics import Dynamics
 from ferry.models.fitting import fit
@@ -69,6 +70,8 @@ class VectorReader(nn.Module):
 class Judge:
     """A discriminator, which learns to tell real samples from translated ones."""
 
+    saved = ("_network", "_descent")
+
     def __init__(self, size: int, device: torch.device) -> None:
         self._network = Mlp([size, JUDGE_WIDTH, JUDGE_WIDTH, 1]).to(device)
         self._descent = Descent(self._network.parameters(), RATE)
@@ -121,12 +124,18 @@ def dcc(problem: Problem) -> Proposal:
     phases += [] if same_readings else [(state_loss, nn.ModuleList([reader]))]
     descents = [Descent(trained.parameters(), RATE) for _, trained in phases]
     for _ in range(ALTERNATIONS):
-        for (loss, _), descent in reversed(list(zip(phases, descents, strict=True))):
+        for (loss, trained), descent in reversed(list(zip(phases, descents, strict=True))):
             draw = reader.draw if loss is state_loss else reader.frozen()
-            for _ in range(effort.of(PHASE_UPDATES)):
+            parts = {
+                "trained": trained,
+                "descent": descent,
+                "states": states,
+                "ours": our_actions,
+                "theirs": their_actions,
+            }
+            for _ in resumable(effort.of(PHASE_UPDATES), effort.advance, **parts):
                 theirs = draw(BATCH_SIZE)
                 descent.step(loss(source.draw(BATCH_SIZE), theirs))
-                effort.advance(1)
     policy = translated_policy(problem.source.policy, reader.translator, to_target, view.spaces)
     return Proposal(Policy(policy.chain, policy.spaces, policy.notes, reader.encoder))
 

@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 
 from ferry.data.history import History, Moment
+from ferry.learners.actor_critic import BURST_UPDATES
 from ferry.learners.learner import Lesson
 from ferry.learners.offline import Offline
 from ferry.learners.planning import Planner
 from ferry.learners.settings import LearnerSettings
+from ferry.models.checkpoints import resumable
 from ferry.models.fitting import fit
 from ferry.models.links import Actor, Chain, StateTranslator
 from ferry.models.policy import Policy
@@ -34,9 +36,8 @@ def offline(kind: type[Offline], settings: LearnerSettings, problem: Problem) ->
     settings = settings.with_options(discount=problem.source.policy.notes["discount"])
     steps, device = problem.effort.of(kind.default_steps), problem.source.models.device
     learner = kind(Lesson(spaces, steps, settings, problem.seed, device, logged=rows))
-    while (before := learner.done) < learner.total:
+    for _ in resumable(-(-learner.total // BURST_UPDATES), problem.effort.advance_bursts, learner=learner):
         learner.study()
-        problem.effort.advance(learner.done - before)
     return _proposal(problem, reading, learner.actor, "The policy was learned offline, for translated reward.")
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ferry.data.replay import Rows
+from ferry.models.checkpoints import resumable
 from ferry.models.links import Actor
 from ferry.models.world import World, episode_returns
 from ferry.transfer.effort import Effort
@@ -45,7 +46,7 @@ def _search(start: Actor, world: World, rows: Rows, pace: float, effort: Effort)
     variances, axes = torch.linalg.eigh((features - centre).T.cov().reshape(len(centre), -1))
     directions = (axes / variances.clamp(min=1e-6).sqrt())[:, -DIRECTIONS:]
     firsts = rows.take(rows.ended.roll(1) > 0)
-    for _ in range(effort.of(GENERATIONS)):
+    for _ in resumable(effort.of(GENERATIONS), lambda count: effort.advance(count * STEPS // 2), last=last):
         noise = SPREAD * torch.randn(PAIRS, len(last.bias), directions.shape[1] + 1, device=centre.device)
         noise = torch.cat([noise, -noise])
         weights = noise[..., :-1] @ directions.T
@@ -57,7 +58,6 @@ def _search(start: Actor, world: World, rows: Rows, pace: float, effort: Effort)
         shares *= pace / shares.sum()
         last.weight.add_(torch.tensordot(shares, weights, 1))
         last.bias.add_(shares @ biases)
-        effort.advance(STEPS // 2)
     return actor
 
 

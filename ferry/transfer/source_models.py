@@ -9,6 +9,7 @@ from ferry.data.replay import Replay, Rows, minibatches
 from ferry.learners.actor_critic import BURST_UPDATES
 from ferry.learners.choosing import actor_critic_for
 from ferry.learners.settings import LearnerSettings
+from ferry.models.checkpoints import resumable
 from ferry.models.critic import Critic
 from ferry.models.dynamics import Dynamics, InverseDynamics, RewardModel
 from ferry.models.fitting import explained_share, fit, regress
@@ -111,10 +112,9 @@ def fit_critic(critic: Critic, policy: Policy, rows: Rows, effort: Effort) -> No
     settings = LearnerSettings(discount=policy.notes["discount"])
     learner, replay = actor_critic_for(policy.spaces)(policy.chain, critic, settings), Replay.holding(rows)
     return_steps = settings.return_steps_for(policy.spaces.control_period)
-    for _ in range(effort.of(CRITIC_BURSTS)):
+    for _ in resumable(effort.of(CRITIC_BURSTS), effort.advance_bursts, learner=learner):
         sample = replay.sample(BURST_UPDATES * settings.batch_size, settings.discount, return_steps)
         learner.train(minibatches([sample], BURST_UPDATES), move_actor=False)
-        effort.advance(BURST_UPDATES)
 
 
 def learn_models(models: list[Dynamics | InverseDynamics | RewardModel], rows: Rows, effort: Effort) -> None:

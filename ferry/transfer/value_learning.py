@@ -9,6 +9,7 @@ from ferry.data.replay import Replay, Rows, minibatches
 from ferry.learners.actor_critic import BURST_UPDATES, Spring
 from ferry.learners.choosing import actor_critic_for
 from ferry.learners.settings import LearnerSettings
+from ferry.models.checkpoints import resumable
 from ferry.models.critic import Critic
 from ferry.models.dynamics import Dynamics
 from ferry.models.links import Actor, Chain
@@ -65,14 +66,14 @@ class ValueLearning:
         learner.bounds = low.clamp(max=0) - self._fall_cost, high.clamp(min=0)
         if self._stiffness is None:
             # Until the critic knows the target's values, its gradient would only do harm.
-            for _ in range(effort.of(WARM_UP_BURSTS)):
+            for _ in resumable(effort.of(WARM_UP_BURSTS), effort.advance_bursts, learner=learner):
                 self._burst(rows, real, None)
         # A critic grows steeper as it learns of falls, and would overpower a spring that was set once.
         pull = learner.pull(rows.draw(1024).observations)
         self._stiffness = max(self._stiffness or 0.0, pull / STRIDE)
         # The model can be trusted only near data, and so near the last round's actions.
         average, spring = copy.deepcopy(self._last), Spring(self._last, self._stiffness)
-        for _ in range(effort.of(ROUND_BURSTS)):
+        for _ in resumable(effort.of(ROUND_BURSTS), effort.advance_bursts, learner=learner, average=average):
             self._burst(rows, real, spring)
             # The learner wanders from burst to burst; its running average acts more steadily.
             for mean, current in zip(average.parameters(), learner.actor.parameters(), strict=True):
@@ -90,7 +91,6 @@ class ValueLearning:
                 self._imagine(rows).sample(BURST_UPDATES * IMAGINED_ROWS, self._discount, self._return_steps),
             ]
         self._learner.train(minibatches(samples, BURST_UPDATES), spring is not None, spring)
-        self._effort.advance(BURST_UPDATES)
 
     def _imagine(self, rows: Rows) -> Replay:
         count = BURST_UPDATES * IMAGINED_ROWS // self._rollout_steps

@@ -15,6 +15,7 @@ from ferry.learners.catalogue import LEARNERS
 from ferry.learners.exploration import greedy
 from ferry.learners.learner import Learner, Lesson
 from ferry.learners.settings import LearnerSettings
+from ferry.models import checkpoints
 from ferry.models.compute import repeatable
 from ferry.models.policy_file import write_policy
 
@@ -45,7 +46,7 @@ def test_it_solves_a_toy_task_logs_its_curve_and_acts_the_same_after_a_reload(na
 
 @pytest.mark.parametrize(("name", "env"), [*CASES, ("dqn", "ferry/BitFlip-v0")])
 def test_it_repeats_from_a_seed_even_if_it_is_stopped_in_mid_episode(name, env, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(training, "SAVING_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "LONGEST_GAP", 0)
     steps = 260 if LEARNERS[name].reads_logs and name != "gail" else 900
     (first, curve), (other, _) = (learn(name, env, steps, seed) for seed in (1, 2))
     with pytest.raises(KeyboardInterrupt):
@@ -72,7 +73,7 @@ def test_it_trains_on_from_a_finished_policy_of_another_learner(name, env, monke
 
 
 def test_episodes_that_do_not_replay_are_cut_at_the_stop_and_not_joined(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "SAVING_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "LONGEST_GAP", 0)
     with pytest.raises(KeyboardInterrupt):
         learn("td3", "toys:Restless", 900, show=stop, saved_at=tmp_path / "state")
     run = prepare("td3", "toys:Restless", 900)

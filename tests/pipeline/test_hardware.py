@@ -141,13 +141,29 @@ def test_a_failed_policy_is_not_run(ferry, moved):
         lambda observation: os.kill(os.getpid(), signal.SIGTERM),
     ],
 )
-def test_a_fault_stops_the_motors_closes_and_keeps_the_steps(moved, fault):
+def test_a_fault_stops_the_motors_closes_and_keeps_the_steps(ferry, moved, fault):
     FAULT[30] = fault
     assert main(["collect-data", "point.toml", "--out", "run", "--target-transitions", "90", "--allow-motion"])
     assert (len(calls("step")), calls("step")[-1][0].tolist(), CALLS[-1]) == (31, STOP, ("close",))
-    kept = package.load_dataset("run/data/unfinished-1.h5")
-    assert (len(kept), np.isfinite(kept.next_observations).all()) == (30 - len(calls("reset")), True)
+    resets = len(calls("reset"))
     assert report()["verdict"] == "transferred"
+    assert "add run/data/unfinished-1.h5 to target.logs" in ferry(
+        "collect-data", "point.toml", "--out", "run", "--allow-motion"
+    )
+    kept = package.load_dataset("run/data/unfinished-1.h5")
+    assert (len(kept), np.isfinite(kept.next_observations).all()) == (30 - resets, True)
+
+
+@pytest.mark.parametrize("step", [1, 7, 20, 21, 333, 640, 790, 850])
+def test_after_a_fault_the_same_command_goes_on_within_the_budget(ferry, moved, step):
+    FAULT[step] = RuntimeError("The bus is down.")
+    command = "translate", hardware_task(moved, ("effort = 0.05", "effort = 0.01")), "--out", "run", "--allow-motion"
+    assert "The bus is down" in ferry(*command, fails=True)
+    assert "going on from where" in ferry(*command)
+    collected = json.loads(Path("run/stages/collect-data.json").read_text())["results"]["target_steps"]
+    assert collected + len(calls("step")) + len(calls("reset")) <= report()["target_steps"] <= 1000
+    stops = sum(action.tolist() == STOP for action, _ in calls("step"))
+    assert len(package.load_dataset("run/data/rounds.h5")) == len(calls("step")) - stops - 1
 
 
 @pytest.mark.parametrize("reward", ["none", "zero"])

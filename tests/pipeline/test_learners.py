@@ -118,9 +118,9 @@ def test_a_killed_training_goes_on_to_the_same_policy(ferry, tmp_path, monkeypat
     ferry(*arguments, "--out", "whole")
     monkeypatch.setenv("FERRY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PYTHONPATH", str(TESTS))
-    code = f"import ferry.cli, ferry.learners.training as t; t.SAVING_SECONDS = 0.05; ferry.cli.main({arguments})"
+    code = f"import ferry.cli; ferry.cli.main({arguments})"
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not list(tmp_path.glob("cache/sources/[!.]*.unfinished")):
+        while process.poll() is None and not list(tmp_path.glob("cache/sources/*.unfinished/training.pt")):
             time.sleep(0.02)
         process.send_signal(signal.SIGKILL)
     assert "Going on from step" in ferry(*arguments)

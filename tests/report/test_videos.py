@@ -29,7 +29,7 @@ def test_every_frame_comes_out_once_at_an_even_size(tmp_path, count):
 def performances(built):
     spaces = Domain(built).spaces
     policy = Policy(Chain([Actor(spaces.observation_size, spaces.action_size, 4)]), spaces)
-    return dict.fromkeys(TITLES, perform(built, lambda: greedy(policy), [0, 1, 2], lambda count: None))
+    return dict.fromkeys(TITLES, perform("any", built, lambda seed: greedy(policy), [0, 1, 2], lambda count: None))
 
 
 @pytest.mark.parametrize(

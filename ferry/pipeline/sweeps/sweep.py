@@ -7,11 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ferry.base.console import progress_bar, say
 from ferry.base.errors import FerryError
-from ferry.base.files import read_json
+from ferry.base.files import read_json, sole_use
 from ferry.base.settings import read_toml
 from ferry.pipeline.request import STAGE_NAMES
 from ferry.pipeline.run_folder import REPORT, RunFolder
@@ -41,8 +39,7 @@ def sweep(
     jobs, out = plan(SweepSettings.parse(tables, f"The sweep {name}"), folder), (out or Path("runs/sweeps", name))
     sources = {job.place: job.source_name(folder) for job in jobs}
     failures: dict[Path, str | None] = {}
-    out.mkdir(parents=True, exist_ok=True)
-    with _claimed(out), _workers(ray, folder, out.resolve()) as work:
+    with sole_use(out), _workers(ray, folder, out.resolve()) as work:
         pool = ThreadPoolExecutor(MOST_IN_FLIGHT if ray else workers or _cores())
 
         def do(job: Job, stages: tuple[str, ...]) -> str | None:
@@ -82,15 +79,6 @@ def sweep(
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def _claimed(out: Path) -> Iterator[None]:
-    try:
-        with FileLock(out / ".lock", timeout=0):
-            yield
-    except Timeout:
-        raise FerryError(f"Another sweep is using {out}. Wait for it, or choose another --out.") from None
 
 
 @contextmanager

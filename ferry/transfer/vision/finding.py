@@ -1,5 +1,6 @@
 """Teaching an encoder to find landmarks, on the source's own pictures."""
 
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -68,13 +69,18 @@ class Drawings:
         # An object that is mostly at its goal would otherwise be guessed to be there, and never looked for.
         if half and (others := footage.studio.rearranged(shots[:half])) is not None:
             shots[:half], points[:half] = others, footage.studio.landmarks(others)
-        layers = footage.studio.layers(shots, drawn, encoder.size, lights, encoder.picture.aspect)
-        self._classes, self._shades = (torch.as_tensor(layer, device=device) for layer in layers)
-        self._encoder, self._painter = encoder, Painter(footage.studio.colours, channels, encoder.size, device)
+        self._draw = partial(footage.studio.layers, shots, drawn, encoder.size, lights, encoder.picture.aspect)
+        self._painter = Painter(footage.studio.colours, channels, encoder.size, device)
         self.places = encoder.cells.new_tensor(footage.studio.lens.project(points, drawn))
 
+    @cached_property
+    def _layers(self) -> list[Tensor]:
+        """They are slow to draw, and a training that was finished before a stop never asks."""
+        return [torch.as_tensor(layer, device=self.places.device) for layer in self._draw()]
+
     def pixels(self, index: Tensor, known: Appearance | None) -> Tensor:
-        return self._painter.paint(self._classes[index], self._shades[index], known)
+        classes, shades = self._layers
+        return self._painter.paint(classes[index], shades[index], known)
 
 
 def learn_landmarks(
@@ -97,7 +103,7 @@ def learn_landmarks(
 
     encoder.train()
     index = torch.arange(len(drawings.places), device=drawings.places.device)
-    fit_pairs(encoder.finder.parameters(), loss, index, drawings.places, steps, rate, effort.advance_images, BATCH_SIZE)
+    fit_pairs(encoder.finder, loss, index, drawings.places, steps, rate, effort.advance_images, BATCH_SIZE)
     encoder.eval()
 
 

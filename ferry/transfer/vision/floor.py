@@ -90,7 +90,7 @@ def learn_floor(
 
     frames = torch.arange(len(pixels), device=pixels.device)
     learned, tested = frames.tensor_split([len(frames) * 7 // 8])
-    fit_pairs(reader.parameters(), loss, learned, guesses[learned], effort.of(STEPS), RATE, effort.advance, BATCH_SIZE)
+    fit_pairs(reader, loss, learned, guesses[learned], effort.of(STEPS), RATE, effort.advance, BATCH_SIZE)
     with torch.no_grad():
         reader.eval()
         # For Gaussian errors, the median gap between two readings is about the deviation of one.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from ferry.data.transitions import Transitions
@@ -49,7 +49,7 @@ def learn_unaided(encoder: Encoder, problem: Problem, probe: Transitions) -> Rea
         return action_loss.mean() + ((guesses - labels[rows]).square().mean(dim=2) * trust[rows]).mean()
 
     encoder.train()
-    starts, trained = torch.arange(len(probe), device=pixels.device), [*encoder.parameters(), *inverse.parameters()]
+    starts, trained = torch.arange(len(probe), device=pixels.device), nn.ModuleList([encoder, inverse])
     fit_pairs(trained, loss, starts, starts, effort.of(STEPS), RATE, effort.advance_images, RUNS)
     seen = encoded(probe, encoder.eval())
     found = replace(known, target=known.target._replace(spaces=seen.spaces), readings=())
