@@ -76,6 +76,12 @@ def waiting_point(folder):
     return Point()
 
 
+def named_point(names, render_mode=None):
+    env = DrawnPoint()
+    env.observation_names = names
+    return env
+
+
 def unpaid_point():
     return gymnasium.wrappers.TransformReward(Point(), lambda reward: None)
 

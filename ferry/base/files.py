@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from ferry.base.errors import FerryError
 
 PARTIAL_PREFIX = ".partial-"
+LARGEST_JSON_BYTES = 100_000_000
 CANNOT_WRITE: dict[int | None, str] = {
     **dict.fromkeys(
         (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "there is no room. Free some, and run the same command."
@@ -106,9 +107,11 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
+    if path.stat().st_size > LARGEST_JSON_BYTES:
+        raise FerryError(f"{path} is past the limit of {LARGEST_JSON_BYTES:,} bytes. Check the path.")
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise FerryError(f"{path} is damaged ({error}). Restore it, or delete it and run again.") from error
 
 
@@ -140,9 +143,9 @@ def format_header(kind: str, version: int) -> dict[str, Any]:
     return {"format": f"ferry-{kind}", "format_version": version}
 
 
-def require_format(path: Path, header: Mapping[str, Any], kind: str, version: int) -> None:
+def require_format(path: Path, header: Any, kind: str, version: int) -> None:
     """Refuse a file of another kind, or one from a newer ferry."""
-    if header.get("format") != f"ferry-{kind}":
+    if not isinstance(header, Mapping) or header.get("format") != f"ferry-{kind}" or "format_version" not in header:
         raise FerryError(f"{path} is not a ferry {kind}. Give the path of a {kind} that ferry wrote.")
     if header["format_version"] > version:
         raise FerryError(

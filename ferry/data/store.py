@@ -1,13 +1,15 @@
 """The dataset file: chunked, checksummed, versioned HDF5."""
 
+import hashlib
 from pathlib import Path
 
 import h5py
 import numpy as np
 
 from ferry.base.errors import FerryError, explained
-from ferry.base.files import atomic_path, format_header, require_format
+from ferry.base.files import atomic_path, format_header, hash_value, require_format
 from ferry.data.frames import COMPRESSION, Frame, handles
+from ferry.data.hdf5 import open_hdf5
 from ferry.data.spaces import Picture, Spaces
 from ferry.data.transitions import COLUMNS, FRAME_COLUMNS, Transitions
 
@@ -28,6 +30,7 @@ def write_dataset(path: Path, data: Transitions) -> None:
             checked = {"chunks": chunks, "fletcher32": True} if column.size else {}
             # Without times, equal data gives equal bytes, which is how later stages know that nothing changed.
             file.create_dataset(name, data=column, track_times=False, **checked)
+        file.attrs["sha256"] = _digest(file, columns)
 
 
 def read_dataset(path: Path) -> Transitions:
@@ -35,20 +38,26 @@ def read_dataset(path: Path) -> Transitions:
     if not path.is_file():
         raise FerryError(f"There is no dataset file at {path}. A run keeps its .h5 files in data/.")
     with explained(f"Cannot read the dataset {path}", "Restore it or collect it again."):
-        file = h5py.File(path)
+        file = open_hdf5(path)
         require_format(path, file.attrs, "dataset", FORMAT_VERSION)
         spaces = Spaces.model_validate_json(file.attrs["spaces"])
-        columns = {name: file[name][()] for name in COLUMNS if name != "rewards"}
+        columns = {name: file[name][()] for name in (*COLUMNS, *FRAME_COLUMNS) if name in file}
+        if _digest(file, columns) != file.attrs["sha256"]:
+            raise FerryError(f"{path} was altered after it was written. Restore it or collect it again.")
         if spaces.picture:
             images = file[IMAGES]
             frames = handles(Frame(images, index) for index in range(len(images)))
-            columns |= {name: frames[file[name][()]] for name in FRAME_COLUMNS}
-        return Transitions(
-            spaces=spaces,
-            rewards=file["rewards"][()] if "rewards" in file else None,
-            origin=file.attrs["origin"],
-            **columns,
-        )
+            columns |= {name: frames[columns[name]] for name in FRAME_COLUMNS}
+        return Transitions(spaces=spaces, origin=file.attrs["origin"], **{"rewards": None} | columns)
+
+
+def _digest(file: h5py.File, columns: dict[str, np.ndarray]) -> str:
+    """HDF5's checksums cover neither attributes nor the index of chunks. Each frame has one of its own."""
+    shapes = {name: (column.shape, column.dtype.str) for name, column in columns.items()}
+    digest = hashlib.sha256(hash_value([file.attrs["spaces"], file.attrs["origin"], shapes]).encode())
+    for name in sorted(columns):
+        digest.update(np.ascontiguousarray(columns[name]))
+    return digest.hexdigest()
 
 
 def _write_frames(file: h5py.File, picture: Picture, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -11,6 +11,7 @@ from ferry.data.spaces import Spaces
 
 COLUMNS = ("observations", "actions", "next_observations", "rewards", "terminated", "truncated")
 FRAME_COLUMNS = ("frames", "next_frames")
+SAME_READING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -104,12 +105,20 @@ class Transitions:
         }
         stored = replace(self, actions=self.actions.reshape(len(self), -1), **frames | empty)
         # Chosen rows may stop in the middle of an episode.
-        is_cut = np.append((stored.next_observations[:-1] != stored.observations[1:]).any(axis=1), True)
+        is_cut = np.arange(len(self)) == len(self) - 1
+        is_cut[breaks(stored.observations, stored.next_observations, self.ended)] = True
         return replace(stored, truncated=self.truncated | (is_cut & ~self.terminated))
 
     def episodes(self) -> list[Self]:
         stops = np.flatnonzero(self.ended) + 1
         return [self[start:stop] for start, stop in zip([0, *stops], stops, strict=False)]
+
+
+def breaks(readings: np.ndarray, next_readings: np.ndarray, ended: np.ndarray) -> np.ndarray:
+    """Return the rows that end no episode, though their successor is not the next row."""
+    rows = np.flatnonzero((next_readings[:-1] != readings[1:]).any(axis=1) & ~ended[:-1])
+    is_same = np.isclose(next_readings[rows], readings[rows + 1], SAME_READING, SAME_READING, equal_nan=True)
+    return rows[~is_same.all(axis=1)]
 
 
 def _rows_of(column: Any, rows: slice | np.ndarray) -> Any:

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from ferry.data.replay import Batch
-from ferry.learners.learner import require_finite
 from ferry.learners.settings import LearnerSettings
 from ferry.learners.slow_copy import SlowCopy
 from ferry.models.critic import Critic
-from ferry.models.descent import Descent
+from ferry.models.descent import Descent, require_finite
 from ferry.models.graphs import Graphs
 from ferry.models.links import Chain
 
@@ -112,7 +111,7 @@ class ActorCritic:
             self._updates += 1
             plan = self._updates % self.updates_per_actor_step == 0, move_actor, restraint
             loss = self._graphs.run(partial(self._update, *plan), batch, (plan, self.bounds))
-        require_finite(loss)
+        require_finite(loss, "the actor or its critic")
 
     def _update(self, is_actors_turn: bool, move_actor: bool, restraint: Restraint | None, *columns: Tensor) -> Tensor:
         loss = self._step_critic(batch := Batch(*columns))

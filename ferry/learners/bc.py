@@ -7,10 +7,9 @@ from torch.nn import functional
 
 from ferry.data.replay import Batch
 from ferry.learners.actor_critic import Bounds
-from ferry.learners.learner import require_finite
 from ferry.learners.off_policy import Update
 from ferry.learners.offline import Offline
-from ferry.models.descent import Descent
+from ferry.models.descent import Descent, require_finite
 from ferry.models.fitting import fit_pairs
 from ferry.models.graphs import Graphs
 from ferry.models.links import Actor, Chooser
@@ -44,7 +43,7 @@ class Cloning:
         if move_actor:
             for batch in batches:
                 loss = self._graphs.run(lambda *pairs: self._descent.step(copying_loss(self._actor, *pairs)), batch[:2])
-            require_finite(loss)
+            require_finite(loss, "the policy")
 
     def set_learning_rates(self, actor: float, critic: float) -> None:
         self._descent.set_rate(actor)

@@ -8,12 +8,12 @@ from torch.nn import functional
 
 from ferry.data.replay import Batch
 from ferry.learners.actor_critic import Bounds, bootstrapped
-from ferry.learners.learner import needs_discrete, require_finite
+from ferry.learners.learner import needs_discrete
 from ferry.learners.off_policy import OffPolicy, Update
 from ferry.learners.settings import LearnerSettings
 from ferry.learners.slow_copy import SlowCopy
 from ferry.models.critic import typical_size
-from ferry.models.descent import Descent
+from ferry.models.descent import Descent, require_finite
 from ferry.models.graphs import Graphs
 from ferry.models.links import Actor
 from ferry.models.policy import Policy
@@ -66,7 +66,7 @@ class DqnUpdate:
         self._slow.take_statistics()
         for batch in batches:
             loss = self._graphs.run(update, batch, (move_actor, self.bounds))
-        require_finite(loss)
+        require_finite(loss, "the values")
 
     def values(self, observations: Tensor) -> Tensor:
         return self.network(observations).amax(dim=1) * self.network.reward_unit

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from ferry.base.errors import FerryError
 from ferry.data.hindsight import Goals
 from ferry.data.replay import Rows
 from ferry.data.spaces import Spaces
@@ -129,8 +128,3 @@ def needs_continuous(spaces: Spaces) -> str | None:
 
 def needs_discrete(spaces: Spaces) -> str | None:
     return None if spaces.choices else "discrete actions"
-
-
-def require_finite(loss: Tensor) -> None:
-    if not loss.isfinite():
-        raise FerryError("Training diverged: the loss is not finite. Lower learning_rate in [source.settings].")

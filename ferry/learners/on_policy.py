@@ -13,9 +13,9 @@ from ferry.data.replay import Rows
 from ferry.learners.distributions import Categorical, Gaussian
 from ferry.learners.experience import Experience
 from ferry.learners.exploration import Drift
-from ferry.learners.learner import Learner, Lesson, require_finite
+from ferry.learners.learner import Learner, Lesson
 from ferry.learners.scouting import OPENING_STEPS, is_flat, scout
-from ferry.models.descent import Descent
+from ferry.models.descent import Descent, require_finite
 from ferry.models.networks import Mlp, Standardiser
 
 SCOUTING_SPREAD, CAREFUL_SPREAD = 1.0, 0.2
@@ -106,7 +106,7 @@ class OnPolicy(Learner):
             self.passes(sample, 4, 256, self.fit_values)
         else:
             self.improve(sample)
-        require_finite(self.parameters[-1].sum())
+        require_finite(self.parameters[-1].sum(), "the policy")
         if not self.lesson.start:
             self.actor.standardise.observe(sample.observations)
 

@@ -1,7 +1,8 @@
 """The classical learners' links. Each values every discrete action, and takes the best."""
 
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from itertools import accumulate, combinations_with_replacement
+from operator import mul
 
 import torch
 from torch import Tensor
@@ -30,10 +31,10 @@ class Table(Valuer):
         super().__init__()
         self.sizes = {"observation_size": observation_size, "action_size": action_size}
         self.sizes |= {"firsts": firsts, "counts": counts}
-        strides = torch.tensor([1, *counts]).cumprod(dim=0)
-        self.register_buffer("entries", torch.zeros(int(strides[-1]), action_size))
+        *strides, rows = accumulate(counts, mul, initial=1)
+        self.register_buffer("entries", torch.zeros(rows, action_size))
         self.register_buffer("ranges", torch.tensor([firsts, counts]), persistent=False)
-        self.register_buffer("strides", strides[:-1], persistent=False)
+        self.register_buffer("strides", torch.tensor(strides), persistent=False)
 
     def rows(self, states: Tensor) -> Tensor:
         """Return (batch,) indices. A translated state need not be whole, or in range, and takes the nearest."""

@@ -5,7 +5,17 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from ferry.base.errors import FerryError
+
 MOMENTUM, SCALE_MOMENTUM = 0.9, 0.999
+
+
+def require_finite(loss: Tensor, learner: str) -> None:
+    if not loss.isfinite():
+        raise FerryError(
+            f"Training diverged: the loss of {learner} is not finite. Look for a reading or reward that has run away, "
+            "and lower any learning_rate that you have set."
+        )
 
 
 class Descent:

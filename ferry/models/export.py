@@ -37,6 +37,7 @@ class Graph(nn.Module):
         self.chain, self.encoder, self._spaces, self._noise = policy.chain, policy.encoder, policy.spaces, noise
         spaces, limits = self._spaces, self._spaces.limits
         self._bounds = _constant([*spaces.action_range, spaces.action_low, spaces.action_high])
+        self._zero = _constant(spaces.normalise(np.zeros(spaces.action_size)))
         self._choices = torch.tensor(spaces.choices)
         self.examples = {part.name: torch.zeros(2, part.size) for part in spaces.observation_parts}
         if self.encoder:
@@ -60,18 +61,18 @@ class Graph(nn.Module):
             readings.append(self.encoder(self.encoder.prepare(inputs[len(readings)])))
         window = latest = torch.cat(readings, dim=1)
         if HISTORY not in self.examples:
-            return (self._for_step(self._command(self.chain(window)[0])),)
+            return (self._for_step(self._command(self._wanted(window)[0])),)
         phase, earlier, last, noise = inputs[-1].split(self._sizes, dim=1)
         if steps:
             opening = functional.pad(latest, (spaces.action_size, 0)).repeat(1, steps)
             window = torch.cat([latest, torch.where(phase > 0, earlier, opening)], dim=1)
-        wanted, _ = self.chain(window)
+        wanted, is_lost = self._wanted(window)
         if self._noise:
             noise = self._noise.advance(noise, torch.rand_like(noise))
             wanted = wanted + noise
         sent, is_stopped = self._command(wanted), phase > RUNNING
         if spaces.limits:
-            is_stopped = is_stopped | is_outside(latest, self._ranges).any(dim=1, keepdim=True)
+            is_stopped = is_stopped | is_lost | is_outside(latest, self._ranges).any(dim=1, keepdim=True)
             last = torch.where(phase > 0, last, self._start)
             stop = last if self._stop is None else self._stop
             sent = last = torch.where(is_stopped, stop, held(sent, last, self._limits.unbind()))
@@ -79,6 +80,12 @@ class Graph(nn.Module):
         earlier = torch.where(is_stopped, 0, torch.cat([taken, window], dim=1)[:, : self._sizes[1]])
         history = torch.cat([RUNNING + is_stopped.float(), earlier, last, noise], dim=1)
         return (self._for_step(sent), history, is_stopped[:, 0])[: len(self.outputs)]
+
+    def _wanted(self, window: Tensor) -> tuple[Tensor, Tensor]:
+        """A graph cannot raise an error, so a row with anything that is not finite gets zero, and is marked."""
+        wanted, _ = self.chain(window)
+        is_lost = ~torch.cat([window, wanted], dim=1).isfinite().all(dim=1, keepdim=True)
+        return torch.where(is_lost, self._zero, wanted), is_lost
 
     def _command(self, wanted: Tensor) -> Tensor:
         if self._spaces.choices:

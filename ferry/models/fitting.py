@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ferry.data.replay import Rows
 from ferry.models.checkpoints import resumable
-from ferry.models.descent import Descent
+from ferry.models.descent import Descent, require_finite
 from ferry.models.graphs import Graphs
 from ferry.models.networks import linear_layer
 
@@ -38,7 +38,9 @@ def fit(
         # A new optimiser's first steps are all full size, which would jolt a model that is already good.
         warmth = min((step + 1) / WARM_UP_STEPS, 1)
         descent.set_rate(rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2)
-        graphs.run(lambda index: descent.step(loss(rows.take(index))), [rows.places(batch_size)])
+        last = graphs.run(lambda index: descent.step(loss(rows.take(index))), [rows.places(batch_size)])
+        if step == steps - 1:
+            require_finite(last, "a model")
 
 
 def fit_pairs(

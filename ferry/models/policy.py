@@ -47,16 +47,24 @@ class Policy:
         if self._ranges is not None:
             self.stopped = self.stopped or self._fault(readings, observation)
             if self.stopped:
-                return self.spaces.for_step(self.spaces.stop(None if self._starting else self._last_sent[0]))
+                return self._stop_action()
         if not np.isfinite(readings).all():
             name = self.spaces.observation_names[np.isfinite(readings).argmin()]
             raise FerryError(f"The reading {name!r} is not finite, so the policy has no action. Check that sensor.")
         frames = handles([Frame.holding(self.encoder.picture.take(observation))]) if self.encoder else None
         moment = Moment(readings[None], np.zeros(1, int), np.array([self._starting]), self._last_actions, frames)
         wanted = self.act(self._history.advance(self.see(moment)))
+        if not np.isfinite(wanted).all():
+            self.stopped = "The readings were too large for it to give a finite action."
+            if self._ranges is None:
+                raise FerryError(f"{self.stopped} Check the sensors, and their units.")
+            return self._stop_action()
         self._last_actions, self._last_sent = self.spaces.command(wanted, self._last_sent, moment.starting)
         self._starting = False
         return self.spaces.for_step(self._last_sent[0])
+
+    def _stop_action(self) -> Any:
+        return self.spaces.for_step(self.spaces.stop(None if self._starting else self._last_sent[0]))
 
     def _fault(self, readings: np.ndarray, observation: Any) -> str | None:
         if (outside := np.flatnonzero(is_outside(readings, self._ranges))).size:

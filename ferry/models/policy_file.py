@@ -1,15 +1,18 @@
 """The policy folder: tensors in safetensors, the rest in JSON, so that loading runs no code."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
 from torch import nn
 
 from ferry.base.errors import FerryError, explained, require_choice
-from ferry.base.files import atomic_path, format_header, hash_path, read_json, require_format, write_json
+from ferry.base.files import atomic_path, format_header, hash_path, hash_value, read_json, require_format, write_json
+from ferry.base.sizes import require_plausible
 from ferry.data.spaces import Spaces
 from ferry.models.choosers import Basis, Forest, Table
 from ferry.models.critic import Critic
@@ -19,7 +22,7 @@ from ferry.models.links import ActionTranslator, Actor, Chain, Chooser, Imported
 from ferry.models.policy import Policy
 
 FORMAT_VERSION = 1
-HEADER = "policy.json"
+HEADER, SEAL = "policy.json", "header_sha256"
 WEIGHTS = "weights.safetensors"
 CRITIC_WEIGHTS = "critic.safetensors"
 ENCODER_WEIGHTS = "encoder.safetensors"
@@ -34,24 +37,25 @@ LINKS: dict[str, type[Link]] = {
     "basis": Basis,
     "action-translator": ActionTranslator,
 }
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def write_policy(folder: Path, policy: Policy, critic: Critic | None = None) -> None:
     """Write a new folder. A critic is not needed to act; it gives a later transfer a head start."""
     kinds = {link_type: kind for kind, link_type in LINKS.items()}
-    with atomic_path(folder) as partial:
-        partial.mkdir()
+    with atomic_path(folder) as new:
+        new.mkdir()
         header = format_header("policy", FORMAT_VERSION) | {
             "spaces": json.loads(policy.spaces.model_dump_json()),
             "links": [{"kind": kinds[type(link)], "sizes": link.sizes} for link in policy.chain.links],
-            "sha256": write_weights(partial / WEIGHTS, policy.chain),
+            "sha256": write_weights(new / WEIGHTS, policy.chain),
             "notes": policy.notes,
         }
         if encoder := policy.encoder:
-            header["encoder"] = {"sizes": encoder.sizes, "sha256": write_weights(partial / ENCODER_WEIGHTS, encoder)}
+            header["encoder"] = {"sizes": encoder.sizes, "sha256": write_weights(new / ENCODER_WEIGHTS, encoder)}
         if critic:
-            header["critic"] = {"sizes": critic.sizes, "sha256": write_weights(partial / CRITIC_WEIGHTS, critic)}
-        write_json(partial / HEADER, header)
+            header["critic"] = {"sizes": critic.sizes, "sha256": write_weights(new / CRITIC_WEIGHTS, critic)}
+        write_json(new / HEADER, header | {SEAL: hash_value(json.loads(json.dumps(header)))})
 
 
 def open_policy(path: Path, device: torch.device, normalizer: Path | bool | None = None) -> Policy:
@@ -68,13 +72,14 @@ def read_policy(folder: Path, device: torch.device) -> Policy:
     with _reading(folder):
         header = _read_header(folder)
         spaces, encoder = Spaces.model_validate(header["spaces"]), None
-        with torch.random.fork_rng(devices=[]):
-            links = [LINKS[require_choice("link", link["kind"], LINKS)](**link["sizes"]) for link in header["links"]]
-            if spaces.picture and (entry := header.get("encoder")):
-                encoder = Encoder(spaces.picture, **entry["sizes"]).to(device)
-                read_weights(folder / ENCODER_WEIGHTS, entry["sha256"], encoder)
-        chain = Chain(links)
-        read_weights(folder / WEIGHTS, header["sha256"], chain)
+        links = [
+            partial(LINKS[require_choice("link", each["kind"], LINKS)], **each["sizes"]) for each in header["links"]
+        ]
+        chain = _built(lambda: Chain([link() for link in links]), folder / WEIGHTS, header["sha256"])
+        if spaces.picture and (entry := header.get("encoder")):
+            # A file may not make ferry fetch or open another.
+            make = partial(Encoder, spaces.picture, **entry["sizes"] | {"pretrained": False})
+            encoder = _built(make, folder / ENCODER_WEIGHTS, entry["sha256"]).to(device)
         return Policy(chain.to(device), spaces, header["notes"], encoder)
 
 
@@ -84,9 +89,7 @@ def read_critic(folder: Path, device: torch.device) -> Critic | None:
         entry = _read_header(folder).get("critic")
         if entry is None or not (folder / CRITIC_WEIGHTS).exists():
             return None
-        critic = Critic(**entry["sizes"])
-        read_weights(folder / CRITIC_WEIGHTS, entry["sha256"], critic)
-        return critic.to(device)
+        return _built(partial(Critic, **entry["sizes"]), folder / CRITIC_WEIGHTS, entry["sha256"]).to(device)
 
 
 def _reading(folder: Path) -> Any:
@@ -101,7 +104,20 @@ def _read_header(folder: Path) -> dict[str, Any]:
         )
     header = read_json(folder / HEADER)
     require_format(folder, header, "policy", FORMAT_VERSION)
+    if header.pop(SEAL, None) != hash_value(header):
+        raise FerryError(f"{folder / HEADER} was altered after it was written. Copy the whole policy folder again.")
     return header
+
+
+def _built(make: Callable[[], Module], weights: Path, expected_hash: str) -> Module:
+    """Return the module with its weights. It is first built without memory, to see that its sizes are plausible."""
+    with torch.device("meta"):
+        declared = sum(tensor.nbytes for tensor in make().state_dict().values())
+    require_plausible(weights.name, declared, weights.stat().st_size if weights.exists() else 0)
+    with torch.random.fork_rng(devices=[]):
+        module = make()
+    read_weights(weights, expected_hash, module)
+    return module
 
 
 def write_weights(path: Path, module: nn.Module) -> str | None:

@@ -1,8 +1,10 @@
 """Stops, full disks and damaged files, on the real command line."""
 
+import html
 import json
 import os
 import resource
+import shlex
 import shutil
 import signal
 import subprocess
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 from support import TESTS, need, write_task
 
+from ferry import load_dataset
 from ferry.base.files import hash_path
 from ferry.domains.target_view import TargetView
 from ferry.models import checkpoints
@@ -166,6 +169,20 @@ def test_a_read_only_folder_is_named_and_loses_nothing(finished):
     Path("run").chmod(0o755)
     assert (status, "Cannot write to run: it is read-only" in printed) == (1, True), printed
     assert results("run") == before
+
+
+def test_odd_names_stay_text_in_paths_commands_and_pages(ferry, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name, readings = "=<b>a 'b' \"c\" $(d) {{e}} 台車 ربات", ["<i>x</i> $\\y$", "=1+1, 'я'"]
+    named = f'env = "toys:named_point"\nenv_kwargs.names = {json.dumps(readings)}'
+    task = write_task(Path(), ('env = "toys:Point"', named), ("= 0.05", "= 0.002"), name=f"{name}.toml")
+    next_command = ferry("train-source", task, "--steps", 200).rpartition("Next: ")[2]
+    assert shlex.split(next_command) == ["ferry", "collect-data", task.name]
+    ferry("run", task, "--steps", 200, "--episodes", 2, "--videos", 1)
+    page = (folder := Path("runs", name, "seed-0")).joinpath("report.html").read_text("utf-8")
+    assert all(text not in page and text in html.unescape(page) for text in (name, readings[0]))
+    assert (folder / "videos/median.mp4").stat().st_size
+    assert load_dataset(folder / "data/target.h5").spaces.observation_names == tuple(readings)
 
 
 def test_a_second_command_is_kept_out_and_the_first_finishes(finished, ferry):

@@ -45,7 +45,7 @@ def read_arrays(arrays: Arrays) -> Steps:
     """Read one run of rows, or arrays of (episodes, steps, ...)."""
     columns = by_role(arrays)
     actions, (_, first) = columns["actions"], next(_leaves(columns["observations"]))
-    if len(actions.shape) == 3 and actions.shape[1] > 1 and len(first.shape) > 2:
+    if len(getattr(actions, "shape", ())) == 3 and actions.shape[1] > 1 and len(first.shape) > 2:
         episodes = {f"episode {n}": {key: _map(each, n) for key, each in columns.items()} for n in range(len(actions))}
         return read_episodes(episodes)
     return _read_run(columns)

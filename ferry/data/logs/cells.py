@@ -4,6 +4,7 @@
 import csv
 import re
 from collections import Counter
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,12 +14,15 @@ from pyarrow import compute, parquet
 from pyarrow import csv as arrow_csv
 
 from ferry.base.errors import FerryError
+from ferry.base.sizes import require_plausible
 from ferry.data.logs.arrays import MOST_NUMBERS, MOST_ROWS
 from ferry.data.logs.units import is_unit
 from ferry.data.spaces import MOST_COLUMNS
 
 SEPARATORS = ",;\t| "
 OPENING_LINES = 200
+LONGEST_LINE = 1_000_000
+BYTES_PER_VALUE = 8
 WORDS = {
     "true": "1",
     "false": "0",
@@ -109,9 +113,14 @@ def read_parquet(path: Path) -> Cells:
     """A column of lists becomes one for each entry. Rows count from 0."""
     file = parquet.ParquetFile(path)
     _require_within_limits(file.metadata.num_rows, file.metadata.num_columns)
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+    # A run of equal values takes no room even before compression.
+    declared = sum(max(chunk.total_uncompressed_size, BYTES_PER_VALUE * chunk.num_values) for chunk in chunks)
+    require_plausible("It", declared, path.stat().st_size)
     table, names, columns = file.read(), [], []
-    for name, chunks in zip(table.column_names, table.columns, strict=True):
-        column = chunks.combine_chunks()
+    for name, pieces in zip(table.column_names, table.columns, strict=True):
+        column = pieces.combine_chunks()
         if not hasattr(column, "value_lengths"):
             names.append(name)
             columns.append(column.cast(pa.string()) if pa.types.is_large_string(column.type) else column)
@@ -130,7 +139,7 @@ def read_parquet(path: Path) -> Cells:
 def read_csv(path: Path, decimal: str | None) -> Cells:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            opening = list(islice(file, OPENING_LINES))
+            opening = list(islice(iter(partial(file.readline, LONGEST_LINE), ""), OPENING_LINES))
     except UnicodeDecodeError as error:
         raise FerryError(f"It is not UTF-8 text ({error}). Save it as CSV UTF-8.") from None
     separator, grid = max(

@@ -9,6 +9,7 @@ import numpy as np
 
 from ferry.base.errors import FerryError, explained
 from ferry.base.files import read_json, write_json
+from ferry.base.sizes import checked_archive
 from ferry.data.frames import FrameArray
 from ferry.data.logs.arrays import KEYS, read_arrays
 from ferry.data.logs.steps import Steps
@@ -36,7 +37,7 @@ def read_d4rl(file: h5py.File) -> Steps:
 
 
 def read_npz(path: Path) -> Steps:
-    with np.load(path, allow_pickle=False) as file:
+    with path.open("rb") as raw, np.load(checked_archive(raw), allow_pickle=False) as file:
         return with_stored_spaces(read_arrays(file), str(file[SPACES]) if SPACES in file else None)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ferry.base.errors import FerryError, explained, require_choice
 from ferry.base.files import atomic_path
+from ferry.data.hdf5 import open_hdf5
 from ferry.data.logs import flat, minari
 from ferry.data.logs.conforming import conform
 from ferry.data.logs.inspection import non_finite
@@ -128,8 +129,7 @@ def _read_arrays(path: Path) -> tuple[str, Steps | Transitions]:
 
 
 def _read_hdf5(path: Path) -> tuple[str, Steps | Transitions]:
-    # The file closes when nothing refers to it; handles on its frames do.
-    file = h5py.File(path)
+    file = open_hdf5(path)
     if str(file.attrs.get("format")).startswith("ferry-"):
         return "ferry", read_dataset(path)
     if isinstance(file.get("data"), h5py.Group):

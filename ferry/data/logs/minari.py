@@ -9,7 +9,6 @@ from typing import Any
 
 import h5py
 import numpy as np
-from PIL import Image
 
 from ferry.base.errors import FerryError
 from ferry.base.files import read_json, write_json
@@ -17,6 +16,7 @@ from ferry.base.names import natural_order
 from ferry.data.frames import FrameArray
 from ferry.data.logs.arrays import Arrays, by_role, read_episodes
 from ferry.data.logs.flat import SPACES, with_stored_spaces, write_hdf5
+from ferry.data.logs.pictures import read_image
 from ferry.data.logs.steps import Steps
 from ferry.data.spaces import Spaces, is_image
 from ferry.data.transitions import Transitions
@@ -39,7 +39,7 @@ class Jpegs:
         return self.shape[0]
 
     def __getitem__(self, index: int) -> np.ndarray:
-        return np.asarray(Image.open(io.BytesIO(self._stored[index].tobytes())))
+        return read_image(io.BytesIO(self._stored[index].tobytes()), f"Frame {index}")
 
 
 def read_minari(file: h5py.File) -> Steps:

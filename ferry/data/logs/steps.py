@@ -8,10 +8,9 @@ import numpy as np
 
 from ferry.base.errors import FerryError
 from ferry.data.spaces import Spaces
-from ferry.data.transitions import Transitions
+from ferry.data.transitions import Transitions, breaks
 
 LISTED = 5
-SAME_READING = 1e-4
 Place = Callable[[int], str]
 """Names a file's row as its user would look for it."""
 
@@ -79,11 +78,11 @@ def link(steps: Steps) -> Log:
     before_final = ~is_last & ~np.roll(steps.acted, -1)
     ended, goes_on = flagged | is_last | before_final, ~(flagged | is_last) | before_final
     next_readings, next_frames, is_kept = steps.next_readings, steps.next_frames, steps.acted
-    if next_readings is not None and (breaks := _breaks(steps.readings, next_readings, ended)).size:
-        ended[breaks], goes_on[breaks] = True, False
+    if next_readings is not None and (cuts := breaks(steps.readings, next_readings, ended)).size:
+        ended[cuts], goes_on[cuts] = True, False
         notes.append(
             "Episodes end, without a flag, where the stored successor is not the next row: "
-            f"{listed(steps.place, breaks)}."
+            f"{listed(steps.place, cuts)}."
         )
     if next_readings is None or (steps.frames is not None and next_frames is None):
         is_kept = steps.acted & (goes_on | steps.terminated)
@@ -110,9 +109,3 @@ def link(steps: Steps) -> Log:
         next_frames=None if steps.frames is None else successors(steps.frames, next_frames),
     )
     return Log(data, rows[kept], steps.place, tuple(notes))
-
-
-def _breaks(readings: np.ndarray, next_readings: np.ndarray, ended: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero((next_readings[:-1] != readings[1:]).any(axis=1) & ~ended[:-1])
-    is_same = np.isclose(next_readings[rows], readings[rows + 1], SAME_READING, SAME_READING, equal_nan=True)
-    return rows[~is_same.all(axis=1)]

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import safetensors.torch
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ferry.base.errors import FerryError, explained
 from ferry.base.names import natural_order
+from ferry.base.sizes import checked_archive, require_plausible
 from ferry.data.spaces import Spaces
 from ferry.models.links import ImportedActor
 
@@ -21,6 +22,9 @@ Layers = list[tuple[Tensor, Tensor]]
 def stacked(weights: Mapping[str, Tensor], prefixes: tuple[str, ...]) -> Layers:
     """Return each layer's weight and bias: by prefix, and within one as the file orders them."""
     names = [name for prefix in prefixes for name in weights if name.startswith(prefix) and not name.endswith("bias")]
+    # A view can repeat one number any number of times.
+    for name in names:
+        require_plausible(name, weights[name].nbytes, weights[name].untyped_storage().nbytes())
     if odd := [name for name in names if weights[name].ndim != 2 or not name.endswith("weight")]:
         raise FerryError(f"It has more than linear layers: {odd[0]}. {OTHER_WAYS}")
     return [(weights[name].float(), weights[name.removesuffix("weight") + "bias"].float()) for name in names]
@@ -47,12 +51,12 @@ def imported_actor(
     return actor
 
 
-def read_tensors(file: Any) -> Any:
+def read_tensors(file: BinaryIO) -> Any:
     with explained(
         "It holds more than tensors, or is damaged", "Save the network's state_dict(), and not the network."
     ):
         try:
-            return torch.load(file, map_location="cpu", weights_only=True)
+            return torch.load(checked_archive(file), map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
             # PyTorch's own message advises switching the protection off.
             raise ValueError("PyTorch's safe reader refuses it") from None
@@ -64,7 +68,8 @@ def read_bare_actor(path: Path, spaces: Spaces) -> ImportedActor:
     if path.suffix.lower() == ".safetensors":
         weights = dict(sorted(safetensors.torch.load_file(path).items(), key=lambda entry: natural_order(entry[0])))
     else:
-        weights = read_tensors(path)
+        with path.open("rb") as file:
+            weights = read_tensors(file)
     # CleanRL saves (actor, critic, critic), and other scripts a dictionary of networks.
     weights = weights[0] if isinstance(weights, list | tuple) else weights.get("actor", weights)
     layers = {

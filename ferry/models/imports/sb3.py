@@ -14,13 +14,13 @@ import numpy as np
 import torch
 
 from ferry.base.errors import FerryError, explained
-from ferry.data.spaces import Part, Spaces, box_fields, choice_fields, is_image
+from ferry.base.sizes import checked_archive
+from ferry.data.spaces import MOST_COLUMNS, Part, Spaces, box_fields, choice_fields, is_image
 from ferry.models.imports.layers import OTHER_WAYS, imported_actor, read_tensors, stacked
 from ferry.models.imports.records import Record, as_array, read_records
 from ferry.models.links import ACTIVATIONS, Chain, ImportedActor
 from ferry.models.policy import Policy
 
-LARGEST_MEMBER_BYTES = 2**30
 LARGEST_DISCOUNT = 0.999
 PLAIN_EXTRACTORS = ("FlattenExtractor", "CombinedExtractor")
 ON_POLICY = ("mlp_extractor.shared_net.", "mlp_extractor.policy_net.", "action_net.")
@@ -39,10 +39,10 @@ def read_archive(path: Path, normalizer: Path | bool | None) -> Policy:
         f"Cannot read {path} as a Stable-Baselines3 archive", "Copy it again, or give the file that model.save() wrote."
     ):
         try:
-            with zipfile.ZipFile(path) as archive:
+            with path.open("rb") as file, zipfile.ZipFile(checked_archive(file)) as archive:
                 settings, weights = (
-                    json.loads(_member(archive, "data")),
-                    read_tensors(io.BytesIO(_member(archive, "policy.pth"))),
+                    json.loads(archive.read("data")),
+                    read_tensors(io.BytesIO(archive.read("policy.pth"))),
                 )
             spaces, key_order = _spaces(settings)
             actor = _actor(settings, weights, spaces)
@@ -64,10 +64,10 @@ def read_archive(path: Path, normalizer: Path | bool | None) -> Policy:
     return Policy(Chain([actor]), spaces, notes)
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
-    if archive.getinfo(name).file_size > LARGEST_MEMBER_BYTES:
-        raise FerryError(f"Its {name} is over {LARGEST_MEMBER_BYTES:,} bytes. {OTHER_WAYS}")
-    return archive.read(name)
+def _within_limit(columns: int) -> int:
+    if columns > MOST_COLUMNS:
+        raise FerryError(f"A space has {columns:,} columns, past the limit of {MOST_COLUMNS:,}. Check the file.")
+    return columns
 
 
 def _stored(entry: dict[str, Any]) -> Any:
@@ -90,7 +90,7 @@ def _spaces(settings: dict[str, Any]) -> tuple[Spaces, list[tuple[str, ...]]]:
                 f"It observes {'an image' if is_image(shape) else f'a {space.kind}'}, and a source policy must read "
                 "vectors. Train it on the state."
             )
-        parts.append(Part(keys=keys, size=math.prod(shape)))
+        parts.append(Part(keys=keys, size=_within_limit(math.prod(shape))))
         bounds.append(
             [
                 np.broadcast_to(as_array(space.state.get(side, limit)), shape).ravel()
@@ -113,7 +113,7 @@ def _spaces(settings: dict[str, Any]) -> tuple[Spaces, list[tuple[str, ...]]]:
 
 def _action_fields(space: Record) -> dict[str, Any]:
     if space.kind == "Discrete":
-        return choice_fields(int(as_array(space.state.get("start", 0))), int(as_array(space.state["n"])))
+        return choice_fields(int(as_array(space.state.get("start", 0))), _within_limit(int(as_array(space.state["n"]))))
     return box_fields(as_array(space.state["low"]), as_array(space.state["high"]))
 
 
