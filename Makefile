@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/installed
 READY_FOR_TESTS := $(VENV)/installed-dev
 
-.PHONY: demo train-source collect-data translate evaluate test lint
+.PHONY: demo train-source collect-data translate evaluate test lint bench
 
 demo: $(READY)
 	$(BIN)/ferry run "$(TASK)" --seed $(SEED) $(ARGS)
@@ -22,6 +22,10 @@ lint: $(READY_FOR_TESTS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: $(READY_FOR_TESTS)
+	$(BIN)/pip install --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python scripts/bench.py --again $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

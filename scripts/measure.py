@@ -1,140 +1,91 @@
-"""Run tasks through the command line, and keep a row for each run in results/transfer.csv."""
+"""Make the runs of the sweep files in scripts/sweeps, and keep a row for each in results/transfer.csv.
 
-import os
-import re
-import subprocess
-import sys
+A file's name, up to its first dot, is its suite. Two more suites, `imported` and `logs`, have steps between stages.
+"""
+
+import resource
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 import lab
 import tyro
-from raw import RawFile, Row
+from raw import RawFile, Row, mebibytes
 
+import ferry
 from ferry.base.files import read_json, remove, write_text
-from ferry.pipeline.catalogue import built_in_tasks
+from ferry.base.settings import read_toml
+from ferry.pipeline.catalogue import find_task
 from ferry.pipeline.request import STAGE_NAMES
-from ferry.transfer.settings import Part
+from ferry.pipeline.sweeps import plan
+from ferry.pipeline.sweeps.worker import Order, carry_out
 
-STUDIED = ("cheetah-armature", "cheetah-three-legs")
-RIVALS = ("randomized", "finetune", "scratch")
-FILMED = tuple(task for task in built_in_tasks() if "pixels" in task)
-QUADRUPED = "quadruped-realistic"
-OF_OTHER_LEARNERS = ("bit-flip", "cartpole-swapped", "sawyer-goal-push", "sawyer-goal-reach")
-SOURCE_LEARNERS = ("sac", "ppo")
-SMALLER_BUDGETS = (5000, 10_000)
-PAPERS_BUDGET = 57_000
-"""50,000 steps for DCC, after the share that predicts its return."""
-# Each rival gets the first target rows that suit it: DCC's are random, and rows without reward are no use to TD3.
-COLLECTING = {
-    "dcc": ["--policy", "random"],
-    "finetune": ["--target-transitions", "200"],
-    "scratch": ["--target-transitions", "2"],
-}
-
-LOGGED_TASK = "cheetah-armature"
+SWEEPS = Path(__file__).with_name("sweeps")
+OWN_TASK = "cheetah-armature"
 RECORDINGS = {"logs-once": [20_000], "logs-in-rounds": [5000] * 3, "logs-untidy": [20_000], "logs-noise-free": [20_000]}
 """The steps of each recording, with a translation after it."""
-
-Suite = Literal[
-    "benchmark",
-    "dcc",
-    "rivals",
-    "budgets",
-    "parts",
-    "cameras",
-    "imported",
-    "from-sac",
-    "from-ppo",
-    "logs",
-    "sighted",
-    "unseen",
-    "hopeless",
-]
 
 
 class Job(NamedTuple):
     suite: str
     task: str
-    method: str = "ferry"
-    without: str = ""
-    budget: str = ""
+    method: str
+    without: str
+    budget: str
     """Empty for the task's own."""
-    seed: str = "0"
+    seed: str
 
 
-def own_tasks(suite: str) -> dict[str, Path]:
-    return {path.stem: path for path in sorted((Path(__file__).parent / suite).glob("*.toml"))}
+def planned() -> Iterator[tuple[Job, plan.Job]]:
+    for path in sorted(SWEEPS.glob("*.toml")):
+        for run in plan.plan(plan.SweepSettings.parse(read_toml(path), str(path)), SWEEPS):
+            variant = "".join(run.changes.get("translate.without", [])), str(run.changes.get("target.steps", ""))
+            yield Job(path.name.split(".")[0], Path(run.task).stem, run.method, *variant, str(run.seed)), run
+    for suite, task in [("imported", OWN_TASK), *(("logs", task) for task in RECORDINGS)]:
+        for seed in range(3):
+            yield Job(suite, task, "ferry", "", "", str(seed)), plan.Job(OWN_TASK, "ferry", seed, {})
 
 
-JOBS = [
-    *(Job("benchmark", task, seed=seed) for task in built_in_tasks() for seed in "012"),
-    *(
-        Job("dcc", task, "dcc")
-        for task in built_in_tasks()
-        if task not in (*FILMED, QUADRUPED, *OF_OTHER_LEARNERS) or task == "cheetah-pixels"
-    ),
-    *(Job("rivals", task, method) for task in STUDIED for method in RIVALS),
-    *(Job("rivals", task, "dcc", budget=str(PAPERS_BUDGET)) for task in STUDIED),
-    *(Job("budgets", task, budget=str(budget)) for task in STUDIED for budget in SMALLER_BUDGETS),
-    *(Job("parts", task, without=part) for task in STUDIED for part in get_args(Part) if part != "renders"),
-    *(Job("imported", "cheetah-armature", seed=seed) for seed in "012"),
-    *(Job(f"from-{learner}", "cheetah-armature", seed=seed) for learner in SOURCE_LEARNERS for seed in "012"),
-    *(Job("cameras", task, "unadapted") for task in FILMED),
-    Job("cameras", "cheetah-pixels", without="renders"),
-    *(Job("logs", task, seed=seed) for task in RECORDINGS for seed in "012"),
-    *(Job("sighted", QUADRUPED, "direct", seed=seed) for seed in "012"),
-    *(Job(suite, task) for suite in ("unseen", "hopeless") for task in own_tasks(suite)),
-]
-RAW = RawFile("transfer.csv", JOBS)
+RUNS = dict(planned())
+RAW = RawFile("transfer.csv", list(RUNS))
 
 
 def main(
-    suites: tuple[Suite, ...] = get_args(Suite),
+    suites: tuple[str, ...] = (),
     tasks: tuple[str, ...] = (),
     seeds: tuple[str, ...] = (),
     workers: int = 2,
     again: bool = False,
 ) -> None:
-    """Make the runs that the file lacks.
-
-    Args:
-        suites: The groups of runs to make.
-        tasks: Only these tasks.
-        seeds: Only these seeds.
-        workers: Runs at a time; each takes one core.
-        again: Also repeat the runs that the file has.
-    """
-    RAW.fill(RAW.chosen(again, suite=suites, task=tasks, seed=seeds), measure, ThreadPoolExecutor(workers))
+    """Make the runs that the file lacks, or all `again`. Each worker takes one core."""
+    pool = ProcessPoolExecutor(workers, get_context("spawn"), max_tasks_per_child=1)
+    RAW.fill(RAW.chosen(again, suite=suites, task=tasks, seed=seeds), measure, pool)
 
 
 def measure(job: Job) -> Row:
-    folder = Path("runs/table", "-".join(filter(None, job)))
+    folder, run = Path("runs/table", "-".join(filter(None, job))).resolve(), RUNS[job]
     remove(folder)  # A skipped stage would give a false time. Sources and their models still come from the cache.
-    text = (built_in_tasks() | own_tasks(job.suite))[LOGGED_TASK if job.suite == "logs" else job.task].read_text()
-    text = text.replace("[target]\n", f"[target]\nsteps = {job.budget}\n") if job.budget else text
-    task = folder / f"{job.task}.toml"
     if job.suite == "imported":
         # As ONNX, the same source policy has no critic and no gradient.
-        run_command(["train-source", job.task, "--seed", job.seed, "--out", str(folder / "original")])
-        run_command(["export", str(folder / "original/source"), "--out", str(folder / "source.onnx")])
-        text = text.replace("[source]\n", '[source]\npolicy = "source.onnx"\n')
-    if job.suite == "sighted":
-        # Direct transfer needs every reading, so here it is lent those that the target lacks.
-        text = re.sub("reading_drop = .*", "", text)
+        original = ferry.train_source(job.task, seed=run.seed, out=folder / "original", device="cpu")
+        run = replace(run, changes={"source.policy": str(ferry.export(original / "source", folder / "source.onnx"))})
     if job.suite == "logs":
-        commands = ', commands = "commands-log-*.csv"' * (job.task == "logs-untidy")
-        text = text.replace("[target]\n", f'[target]\nsteps = 0\nlogs = {{ path = "log-*.csv"{commands} }}\n')
-    write_text(task, text + (f'\n[translate]\nwithout = ["{job.without}"]\n' if job.without else ""))
-    options = {"collect-data": COLLECTING.get(job.method, []), "evaluate": ["--videos", "0"]}
-    if job.suite.startswith("from-"):
-        options["train-source"] = ["--learner", job.suite.removeprefix("from-")]
-    common = [str(task), "--seed", job.seed, "--method", job.method, "--out", str(folder), "--device", "cpu"]
-    if job.suite == "logs":
-        record_logs(job, task, common)
-    costs = {stage: run_command([stage, *common, *options.get(stage, [])]) for stage in STAGE_NAMES}
+        run = replace(run, task=str(record_logs(job, folder)))
+
+    def seconds(*stages: str) -> int:
+        start = time.perf_counter()
+        if failure := carry_out(Order(run, stages, "cpu", videos=0), SWEEPS, folder):
+            raise SystemExit(f"{folder} failed. {failure}")
+        return round(time.perf_counter() - start)
+
+    seconds(*STAGE_NAMES[:2])
+    costs = {"translate_seconds": seconds("translate")}
+    costs["translate_mebibytes"] = mebibytes(resource.getrusage(resource.RUSAGE_CHILDREN))
+    seconds("evaluate")
     report, row = read_json(folder / "report.json"), Row()
     for name, result in report["results"].items():
         row[f"{name}_return"] = round(result["return"]["mean"], 1) if result else ""
@@ -144,33 +95,24 @@ def measure(job: Job) -> Row:
         "verdict": report["verdict"],
         "chosen": report["chosen"],
         "target_steps": report["target_steps"],
-        "translate_seconds": costs["translate"][0],
-        "translate_mebibytes": costs["translate"][1],
+        **costs,
         **{f"{name}_rate": each and round(each["action_rate"], 4) for name, each in report["conduct"].items()},
         "learning_falls": report["learning"]["falls"] + report["learning"]["reading_limit_hits"],
     }
 
 
-def record_logs(job: Job, task: Path, common: list[str]) -> None:
-    """Go round the lab's loop, up to its last translation."""
-    recorder = task.with_name("recording.onnx")
+def record_logs(job: Job, folder: Path) -> Path:
+    """Go round the lab's loop, up to its last translation. Return the task file."""
+    task, recorder, seed = folder / f"{job.task}.toml", folder / "recording.onnx", int(job.seed)
+    is_untidy, is_noisy = job.task == "logs-untidy", job.task != "logs-noise-free"
+    commands = ', commands = "commands-log-*.csv"' * is_untidy
+    logged = f'[target]\nsteps = 0\nlogs = {{ path = "log-*.csv"{commands} }}\n'
+    write_text(task, find_task(OWN_TASK).read_text().replace("[target]\n", logged))
     for number, steps in enumerate(RECORDINGS[job.task]):
-        run_command(["translate" if number else "train-source", *common])
-        exported = [str(task.parent / "source")] if job.task == "logs-noise-free" else [str(task.parent), "--collect"]
-        run_command(["export", *exported, "--out", str(recorder), "--force"])
-        lab.record(task, recorder, task.with_name(f"log-{number}.csv"), steps, int(job.seed), job.task == "logs-untidy")
-
-
-def run_command(arguments: list[str]) -> tuple[int, int]:
-    """Return the command's wall time in seconds and its peak memory in MiB."""
-    command, start = [sys.executable, "-m", "ferry", *arguments], time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        assert process.stdout is not None
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(command)} failed:\n{printed[-2000:]}")
-    return round(time.perf_counter() - start), usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+        (ferry.translate if number else ferry.train_source)(task, seed=seed, out=folder, device="cpu")
+        ferry.export(folder if is_noisy else folder / "source", recorder, force=True, collect=is_noisy)
+        lab.record(task, recorder, folder / f"log-{number}.csv", steps, seed, is_untidy)
+    return task
 
 
 if __name__ == "__main__":

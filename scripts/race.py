@@ -11,6 +11,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,11 +49,12 @@ class Published(NamedTuple):
     settings: dict[str, Any]
     environments: int = 1
     normalised: bool = False
+    noise: float = 0
 
 
 PUBLISHED = {
     "sac": Published("HalfCheetah-v5", 1_000_000, {"learning_starts": 10_000}),
-    "ddpg": Published("HalfCheetah-v5", 1_000_000, {"learning_starts": 10_000, "policy_kwargs": DEEP}),
+    "ddpg": Published("HalfCheetah-v5", 1_000_000, {"learning_starts": 10_000, "policy_kwargs": DEEP}, noise=0.1),
     "ppo": Published(
         "HalfCheetah-v5",
         1_000_000,
@@ -78,7 +80,6 @@ PUBLISHED = {
     ),
 }
 """Values that equal the library's defaults are left out."""
-DDPG_NOISE = 0.1
 
 
 class Job(NamedTuple):
@@ -117,21 +118,18 @@ class Stopwatch:
         self._since = time.process_time()
 
 
-def run_peer(name: str, seed: int) -> Row:
-    import sb3_contrib
-    import stable_baselines3
+def run_peer(kind: Any, published: Published, seconds: float = PEER_SECONDS, goal: float = np.inf) -> Row:
+    """Train one seed of a class with Stable-Baselines3's interface, for `seconds` or until it reaches `goal`."""
     from stable_baselines3.common import env_util, noise, vec_env
 
-    published = PUBLISHED[name]
     watch, settings = Stopwatch(published.env), dict(published.settings)
-    spaces, envs = watch.testing.spaces, env_util.make_vec_env(published.env, published.environments, seed)
+    spaces, envs = watch.testing.spaces, env_util.make_vec_env(published.env, published.environments, seed=0)
     if published.normalised:
         envs = vec_env.VecNormalize(envs, gamma=settings.get("gamma", 0.99))
-    if name == "ddpg":
+    if published.noise:
         ones = np.ones(spaces.action_size)
-        settings["action_noise"] = noise.NormalActionNoise(0 * ones, DDPG_NOISE * ones)
-    kind = sb3_contrib.TRPO if name == "trpo" else getattr(stable_baselines3, name.upper())
-    model = kind("MlpPolicy", envs, seed=seed, device="cpu", **settings)
+        settings["action_noise"] = noise.NormalActionNoise(0 * ones, published.noise * ones)
+    model = kind("MlpPolicy", envs, seed=0, device="cpu", **settings)
 
     def behave(moment: Moment) -> np.ndarray:
         is_normalised = isinstance(envs, vec_env.VecNormalize)
@@ -139,9 +137,9 @@ def run_peer(name: str, seed: int) -> Row:
         return np.array([spaces.from_user(action) for action in model.predict(seen, deterministic=True)[0]])
 
     def goes_on(*_: object) -> bool:
-        is_last = watch.seconds >= PEER_SECONDS
+        is_last = watch.seconds >= seconds
         watch.check(lambda: behave, model.num_timesteps, is_last)
-        return not is_last
+        return not is_last and watch.best["best_return"] < goal
 
     model.learn(published.steps, goes_on)
     watch.check(lambda: behave, model.num_timesteps, is_last=True)
@@ -154,13 +152,13 @@ def run_offline_peer(name: str) -> Row:
     return {"env": OFFLINE_ENV} | json.loads(subprocess.check_output(command).splitlines()[-1])
 
 
-def run_ours(name: str, seed: int, goal: float) -> Row:
-    env, logged = OFFLINE_ENV if name in OFFLINE else PUBLISHED[name].env, None
+def run_ours(name: str, env: str, seed: int, goal: float, **settings: Any) -> Row:
+    logged = None
     if name in OFFLINE:
         with domain_of(env, 1) as domain:
             logged = Rows.of(read_log(layout_of(OFFLINE_LOG), domain.spaces).data, CPU)
     watch = Stopwatch(env)
-    with started(name, env, seed, logged=logged) as (learner, experience):
+    with started(name, env, seed, logged=logged, **settings) as (learner, experience):
         while learner.done < learner.total and watch.best["best_return"] < goal:
             learner.advance(experience)
             watch.check(lambda: greedy(learner.policy), learner.done, learner.done >= learner.total)
@@ -172,10 +170,12 @@ def measure(job: Job) -> Row:
     torch.optim.Adam([torch.zeros(1)])
     with repeatable(int(job.seed), "source training"):
         if job.side == PEER:
-            return run_peer(job.learner, int(job.seed))
+            library = import_module("sb3_contrib" if job.learner == "trpo" else "stable_baselines3")
+            return run_peer(getattr(library, job.learner.upper()), PUBLISHED[job.learner])
         if job.side == OFFLINE_PEER:
             return run_offline_peer(job.learner)
-        return run_ours(job.learner, int(job.seed), float(RAW.read()[peer_of(job.learner)]["best_return"]))
+        peer = RAW.read()[peer_of(job.learner)]
+        return run_ours(job.learner, peer["env"], int(job.seed), float(peer["best_return"]))
 
 
 def main(

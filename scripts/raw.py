@@ -2,7 +2,11 @@
 
 import csv
 import io
+import os
+import resource
+import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -18,6 +22,24 @@ Job = TypeVar("Job", bound=tuple[str, ...])
 
 def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *lines])
+
+
+def mebibytes(usage: resource.struct_rusage) -> int:
+    return usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def timed(*arguments: object, **variables: str) -> Row:
+    """Run Python with these arguments and environment variables. Return its wall time and peak memory."""
+    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | variables
+    ) as child:
+        assert child.stdout
+        printed = child.stdout.read().decode()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(command)} failed:\n{printed[-2000:]}")
+    return {"seconds": round(time.perf_counter() - start, 2), "mebibytes": mebibytes(usage)}
 
 
 class RawFile(Generic[Job]):

@@ -8,7 +8,7 @@ from statistics import fmean
 import learner_tables
 import numpy as np
 from matplotlib.figure import Figure
-from measure import FILMED, QUADRUPED, RAW, SOURCE_LEARNERS, STUDIED
+from measure import RAW
 from raw import Row, markdown
 
 from ferry.base.files import write_text
@@ -20,6 +20,8 @@ PLOT = Path("docs/steps.png")
 CLOSE_TO_SOURCE = 0.9
 LARGEST_ERROR = 0.15
 NOT_RUN = "not run"
+STUDIED, SOURCE_LEARNERS = ("cheetah-armature", "cheetah-three-legs"), ("sac", "ppo")
+FILMED, QUADRUPED = [job.task for job in RAW.jobs if job.method == "unadapted"], "quadruped-realistic"
 
 ROWS = list(RAW.read().values())
 

@@ -25,7 +25,8 @@ UNDER_A_CAP = """
 import resource, sys
 from pathlib import Path
 import ferry, ferry.data.logs.table, ferry.models.policy_file
-resource.setrlimit(resource.RLIMIT_DATA, [int(Path("/proc/self/statm").read_text().split()[5]) * 4096 + 400 * 2**20] * 2)
+used = int(Path("/proc/self/statm").read_text().split()[5]) * 4096
+resource.setrlimit(resource.RLIMIT_DATA, [used + 400 * 2**20] * 2)
 for path in sorted(Path({folder!r}).glob("bomb*")):
     try:
         (ferry.load_policy if "policy" in path.name else ferry.load_dataset)(path)
