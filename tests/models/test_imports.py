@@ -6,10 +6,12 @@ from collections import OrderedDict
 
 import gymnasium
 import numpy as np
+import onnx
 import pytest
+import sb3_contrib
 import stable_baselines3 as sb3
 import torch
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Discrete
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
@@ -18,6 +20,7 @@ from torch import nn
 
 import ferry
 from ferry.models.imports.layers import read_bare_actor
+from ferry.models.imports.onnx_file import OnnxPolicy
 
 OFF_POLICY = {"learning_starts": 40, "buffer_size": 500, "batch_size": 16, "train_freq": 16}
 ON_POLICY = {"n_steps": 64}
@@ -91,6 +94,60 @@ def test_an_import_acts_as_sb3_does(tmp_path, name, normalised):
         np.testing.assert_allclose(policy(observation), wanted, atol=1e-5, rtol=0)
 
 
+ARS = {"zero_policy": False}
+SDE = {"buffer_size": 10, "use_sde": True}
+
+
+@pytest.mark.parametrize(
+    ("learner", "kind", "make", "options"),
+    [
+        (sb3_contrib.ARS, "MlpPolicy", lopsided, ARS),
+        (sb3_contrib.ARS, "MlpPolicy", lopsided, ARS | {"policy_kwargs": {"net_arch": []}}),
+        (sb3_contrib.ARS, "MlpPolicy", cart, ARS),
+        (sb3_contrib.ARS, "LinearPolicy", lopsided, ARS),
+        (sb3_contrib.TQC, "MlpPolicy", lopsided, SDE),
+        (sb3_contrib.TRPO, "MlpPolicy", lopsided, {"gamma": np.float32(0.5)}),
+        (sb3.SAC, "MlpPolicy", lopsided, SDE | {"policy_kwargs": {"clip_mean": -1.0}}),
+    ],
+)
+def test_rarer_learners_and_settings_act_as_sb3_does(tmp_path, learner, kind, make, options):
+    model = learner(kind, make(), seed=0, **options)
+    model.save(tmp_path / "model.zip")
+    policy = ferry.load_policy(tmp_path / "model.zip")
+    assert policy.notes["discount"] == options.get("gamma", 0.99)
+    for observation in np.random.default_rng(0).normal(size=(20, *model.observation_space.shape)):
+        np.testing.assert_allclose(policy(observation), model.predict(observation, deterministic=True)[0], atol=1e-5)
+
+
+def test_ars_under_vecnormalize_asks_for_its_statistics(tmp_path):
+    model = sb3_contrib.ARS("LinearPolicy", VecNormalize(DummyVecEnv([cart])), n_delta=1).learn(1)
+    model.save(tmp_path / "model.zip")
+    with pytest.raises(ferry.FerryError, match=r"source\.normalizer"):
+        ferry.load_policy(tmp_path / "model.zip")
+
+
+def test_choices_that_sb3_counted_from_zero_are_not_moved(tmp_path):
+    env = gymnasium.Wrapper(cart())
+    env.action_space = Discrete(2, start=-1)
+    sb3.PPO("MlpPolicy", env).save(tmp_path / "model.zip")
+    with pytest.raises(ferry.FerryError, match="start at -1"):
+        ferry.load_policy(tmp_path / "model.zip")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [("float16", [1, 2]), ("int64", [2]), ("float32", ["n"]), ("float32", ["batch", "time", "n"]), ("float32", None)],
+)
+def test_an_onnx_input_gets_the_type_and_shape_that_it_declares(tmp_path, dtype, shape):
+    helper = onnx.helper
+    ends = [
+        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)] for name in "xy"
+    ]
+    graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "policy", *ends)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10), tmp_path / "a.onnx")
+    assert OnnxPolicy(tmp_path / "a.onnx", plain_spaces())(np.array([1.0, -2.0])).ravel().tolist() == [-1, 2]
+
+
 class MakesAFolder:
     def __init__(self, path):
         self.path = str(path)
@@ -159,7 +216,7 @@ def test_what_cannot_be_imported_is_refused_with_the_remedy(tmp_path, env, optio
 
 def test_a_bare_actor_acts_as_its_own_module_does(tmp_path):
     layers = OrderedDict(
-        l1=nn.Linear(2, 9), a=nn.ReLU(), l2=nn.Linear(9, 7), b=nn.ReLU(), l3=nn.Linear(7, 2), c=nn.Tanh()
+        l1=nn.Linear(2, 9), a=nn.ReLU(), l2=nn.Linear(9, 7, bias=False), b=nn.ReLU(), l3=nn.Linear(7, 2), c=nn.Tanh()
     )
     module, states = nn.Sequential(layers), torch.randn(9, 2)
     torch.save(module.state_dict(), tmp_path / "TD3_actor")

@@ -27,7 +27,8 @@ def stacked(weights: Mapping[str, Tensor], prefixes: tuple[str, ...]) -> Layers:
         require_plausible(name, weights[name].nbytes, weights[name].untyped_storage().nbytes())
     if odd := [name for name in names if weights[name].ndim != 2 or not name.endswith("weight")]:
         raise FerryError(f"It has more than linear layers: {odd[0]}. {OTHER_WAYS}")
-    return [(weights[name].float(), weights[name.removesuffix("weight") + "bias"].float()) for name in names]
+    biases = [weights.get(name.removesuffix("weight") + "bias", torch.zeros(len(weights[name]))) for name in names]
+    return [(weights[name].float(), bias.float()) for name, bias in zip(names, biases, strict=True)]
 
 
 def imported_actor(

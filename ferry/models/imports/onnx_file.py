@@ -10,7 +10,11 @@ from ferry.data.spaces import Part, Picture, Spaces
 
 ONNX_EXTRA = "The onnx extra brings what this needs: pip install 'policy-ferry[onnx]'."
 ACTION, HISTORY, NEXT_HISTORY = "action", "history", "next_history"
-TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+TYPES = {
+    "tensor(float)": "float32",
+    "tensor(double)": "float64",
+    **{f"tensor({name})": name for name in ("float16", "int32", "int64")},
+}
 
 
 class OnnxPolicy:
@@ -44,8 +48,15 @@ class OnnxPolicy:
         feed = dict(self._memory)
         for name, entry in self._inputs.items():
             values = self._parts[name].take(observation) if name in self._parts else self._spaces.flatten(observation)
-            shape = [side if isinstance(side, int) else -1 if axis else 1 for axis, side in enumerate(entry.shape)]
-            feed[name] = values.reshape(shape).astype(TYPES.get(entry.type, values.dtype), copy=False)
+            feed[name] = values.reshape(_shape(entry.shape)).astype(TYPES.get(entry.type, values.dtype), copy=False)
         action, *memory = self._session.run(self._outputs, feed)
         self._memory = dict(zip(self._memory, memory, strict=True))
         return action[0] if len(action) == 1 and action.ndim > len(self._spaces.action_shape) else action
+
+
+def _shape(declared: list[int | str | None]) -> list[int]:
+    """The last open axis takes the readings, and any other is 1. A file that declares no shape gets a batch of one."""
+    shape = [side if isinstance(side, int) else 1 for side in declared]
+    if open_axes := [axis for axis, side in enumerate(declared) if not isinstance(side, int)]:
+        shape[open_axes[-1]] = -1
+    return shape or [1, -1]

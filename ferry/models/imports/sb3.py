@@ -45,9 +45,10 @@ def read_archive(path: Path, normalizer: Path | bool | None) -> Policy:
                     read_tensors(io.BytesIO(archive.read("policy.pth"))),
                 )
             spaces, key_order = _spaces(settings)
-            actor = _actor(settings, weights, spaces)
+            actor, discount = _actor(settings, weights, spaces), _number(settings.get("gamma", 0.99))
             # Only on-policy learners keep this field empty without VecNormalize.
-            if normalizer is None and settings.get("_last_original_obs") and "action_net.weight" in weights:
+            is_on_policy = any(name.startswith(ON_POLICY) for name in weights)
+            if normalizer is None and settings.get("_last_original_obs") and is_on_policy:
                 raise FerryError(
                     "It was trained under VecNormalize, whose statistics are in a file of their own. Name that file in "
                     "source.normalizer, or set it to false if only rewards were normalised."
@@ -57,10 +58,7 @@ def read_archive(path: Path, normalizer: Path | bool | None) -> Policy:
     _sort_inputs(actor, spaces, key_order)
     if isinstance(normalizer, Path):
         _normalise(actor, spaces, normalizer)
-    notes = {
-        "discount": min(settings.get("gamma", 0.99), LARGEST_DISCOUNT),
-        "training_return": _training_return(settings),
-    }
+    notes = {"discount": min(discount, LARGEST_DISCOUNT), "training_return": _training_return(settings)}
     return Policy(Chain([actor]), spaces, notes)
 
 
@@ -72,6 +70,11 @@ def _within_limit(columns: int) -> int:
 
 def _stored(entry: dict[str, Any]) -> Any:
     return read_records(base64.b64decode(entry[":serialized:"]))
+
+
+def _number(entry: Any) -> float:
+    """A setting that was given as a NumPy scalar is pickled."""
+    return float(as_array(_stored(entry)) if isinstance(entry, dict) else entry)
 
 
 def _spaces(settings: dict[str, Any]) -> tuple[Spaces, list[tuple[str, ...]]]:
@@ -113,7 +116,12 @@ def _spaces(settings: dict[str, Any]) -> tuple[Spaces, list[tuple[str, ...]]]:
 
 def _action_fields(space: Record) -> dict[str, Any]:
     if space.kind == "Discrete":
-        return choice_fields(int(as_array(space.state.get("start", 0))), _within_limit(int(as_array(space.state["n"]))))
+        if start := int(as_array(space.state.get("start", 0))):
+            raise FerryError(
+                f"Its actions start at {start}, but Stable-Baselines3 sent them counted from 0. "
+                "Train it behind a wrapper whose actions start at 0."
+            )
+        return choice_fields(0, _within_limit(int(as_array(space.state["n"]))))
     return box_fields(as_array(space.state["low"]), as_array(space.state["high"]))
 
 
@@ -131,20 +139,24 @@ def _actor(settings: dict[str, Any], weights: dict[str, torch.Tensor], spaces: S
     extractor = _class_name(options.get("features_extractor_class", PLAIN_EXTRACTORS[0]))
     if extractor not in PLAIN_EXTRACTORS or any("features_extractor" in name for name in weights):
         raise FerryError(f"It has a features extractor of its own, whose code is not in the archive. {OTHER_WAYS}")
-    activation = _class_name(options.get("activation_fn", "Tanh" if prefixes is ON_POLICY else "ReLU"))
+    # ARS names its weights as PPO does, but has other defaults.
+    is_ars = module.startswith("sb3_contrib.ars")
+    activation = _class_name(options.get("activation_fn", "Tanh" if prefixes is ON_POLICY and not is_ars else "ReLU"))
     if activation not in ACTIVATIONS:
         raise FerryError(
             f"Its activation, {options['activation_fn']}, is none of {', '.join(ACTIVATIONS)}. {OTHER_WAYS}"
         )
-    layers, is_squashed = stacked(weights, prefixes), prefixes is SQUASHED or options.get("squash_output")
+    layers = stacked(weights, prefixes)
+    is_ars_mlp = is_ars and (len(layers) > 1 or "net_arch" in options)
+    is_squashed = prefixes is SQUASHED or options.get("squash_output", is_ars_mlp)
     output = "choice" if spaces.choices else "tanh" if is_squashed else "clip"
     if output == "clip":
         # These act in the environment's units, and a link in [-1, 1].
         (weight, bias), (centre, reach) = layers[-1], torch.tensor(np.array(spaces.action_range)).float()
         layers[-1] = weight / reach.clamp(min=1e-30)[:, None], (bias - centre) / reach.clamp(min=1e-30)
-    # With state-dependent exploration, SAC cuts its mean before the tanh.
-    is_cut = "actor.log_std" in weights
-    return imported_actor(layers, spaces, activation, output, options.get("clip_mean", 2.0) if is_cut else None)
+    # With state-dependent exploration, SAC cuts its mean before the tanh, if the limit is positive.
+    limit = float(options.get("clip_mean", 2.0)) if "actor.log_std" in weights else 0
+    return imported_actor(layers, spaces, activation, output, limit if limit > 0 else None)
 
 
 def _class_name(text: str) -> str:
