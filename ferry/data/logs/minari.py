@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from ferry.base.errors import FerryError
 from ferry.base.files import read_json, write_json
 from ferry.base.names import natural_order
+from ferry.base.sizes import require_plausible
 from ferry.data.frames import FrameArray
 from ferry.data.logs.arrays import Arrays, by_role, read_episodes
 from ferry.data.logs.flat import SPACES, with_stored_spaces, write_hdf5
@@ -25,6 +26,8 @@ MAIN_FILE, METADATA = "main_data.hdf5", "metadata.json"
 WRITTEN_VERSION = "0.6.0"
 """Of Minari, whose layout this is."""
 NO_REWARDS = "ferry_no_rewards"
+ARROW_FORMATS = ("arrow", "parquet")
+STEP_COLUMNS = ("actions", "rewards", "terminations", "truncations")
 
 
 class Jpegs:
@@ -32,7 +35,7 @@ class Jpegs:
 
     dtype = np.dtype(np.uint8)
 
-    def __init__(self, stored: h5py.Dataset, shape: list[int]) -> None:
+    def __init__(self, stored: h5py.Dataset | np.ndarray, shape: list[int]) -> None:
         self._stored, self.shape = stored, (len(stored), *shape)
 
     def __len__(self) -> int:
@@ -45,13 +48,74 @@ class Jpegs:
 def read_minari(file: h5py.File) -> Steps:
     beside = Path(file.filename).with_name(METADATA)
     metadata = read_json(beside) if beside.exists() else file.attrs
-    observations, actions = (json.loads(metadata.get(f"{kind}_space", "{}")) for kind in ("observation", "action"))
+    return _read({name: file[name] for name in sorted(file, key=natural_order)}, metadata)
 
-    def columns(episode: Arrays) -> Arrays:
-        found = by_role(episode)
+
+def read_arrow(folder: Path) -> Steps:
+    """Read the Arrow or Parquet storage, which has a numbered folder for each episode."""
+    # Arrow takes a while to load.
+    from pyarrow import dataset
+
+    metadata = read_json(folder / METADATA)
+    kind, spaces = metadata["data_format"], _declared_spaces(metadata)
+
+    def load(episode: Path) -> Arrays:
+        files = sorted(episode.glob(f"[!._]*.{kind}"), key=lambda path: natural_order(path.name))
+        if not files:
+            raise FerryError(f"It has no .{kind} file. Copy the dataset again.")
+        stored = dataset.dataset(files, format=kind)
+        names = [name for name in ("observations", *STEP_COLUMNS) if name in stored.schema.names]
+        size = stored.count_rows() * sum(_row_bytes(stored.schema.field(name).type) for name in names)
+        require_plausible("It", size, sum(path.stat().st_size for path in files))
+        table, count = stored.to_table(names, use_threads=False), read_json(episode / METADATA)["total_steps"]
+        # The other columns are padded to the observations' length.
+        columns = {name: table[name][: count if name in STEP_COLUMNS else None].combine_chunks() for name in names}
+        return {name: _from_arrow(column, spaces.get(name, {})) for name, column in columns.items()}
+
+    numbers = sorted((path.name for path in folder.iterdir() if path.name.isdecimal()), key=int)
+    return _read({f"episode_{number}": folder / number for number in numbers}, metadata, load)
+
+
+def _row_bytes(kind: Any) -> int:
+    """Of an Arrow type. A flag, a text or a JPEG counts as one."""
+    if kind.num_fields:
+        return getattr(kind, "list_size", 1) * sum(_row_bytes(kind.field(n).type) for n in range(kind.num_fields))
+    try:
+        return kind.byte_width
+    except ValueError:
+        return 1
+
+
+def _from_arrow(column: Any, space: dict[str, Any]) -> Any:
+    """Return what the HDF5 storage would hold."""
+    if space.get("type") in ("Dict", "Tuple"):
+        return {part.name: _from_arrow(column.field(part.name), _subspace(space, part.name)) for part in column.type}
+    if hasattr(column.type, "list_size"):
+        return column.flatten().to_numpy(zero_copy_only=False).reshape(len(column), *space.get("shape", [-1]))
+    if column.type == "binary":
+        return np.fromiter((np.frombuffer(frame, np.uint8) for frame in column.to_pylist()), object)
+    return column.to_numpy(zero_copy_only=False)
+
+
+def _declared_spaces(metadata: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    return {f"{kind}s": json.loads(metadata.get(f"{kind}_space", "{}")) for kind in ("observation", "action")}
+
+
+def _subspace(space: dict[str, Any], key: str) -> dict[str, Any]:
+    inner = space.get("subspaces", {})
+    return inner[int(key.removeprefix("_index_"))] if isinstance(inner, list) else inner.get(key, {})
+
+
+def _read(
+    episodes: Mapping[str, Any], metadata: Mapping[str, Any], load: Callable[[Any], Arrays] = lambda episode: episode
+) -> Steps:
+    observations, actions = _declared_spaces(metadata).values()
+
+    def columns(episode: Any) -> Arrays:
+        found = by_role(load(episode))
         return found | {"observations": _decoded(found["observations"], observations)}
 
-    steps = read_episodes({name: file[name] for name in sorted(file, key=natural_order)}, columns)
+    steps = read_episodes(episodes, columns)
     steps = replace(steps, rewards=None) if metadata.get(NO_REWARDS) else steps
     if actions.get("type") == "Discrete":
         actions |= {"low": actions["start"], "high": actions["start"] + actions["n"] - 1}
@@ -61,12 +125,8 @@ def read_minari(file: h5py.File) -> Steps:
 
 def _decoded(stored: Any, space: dict[str, Any]) -> Any:
     if isinstance(stored, Mapping):
-        inner = space["subspaces"] if space.get("type") == "Dict" else {}
-        return {
-            key: _decoded(item, inner.get(key, {}))
-            for key, item in stored.items()
-            if inner.get(key, {}).get("type") != "Text"
-        }
+        inner = {key: _subspace(space, key) for key in stored}
+        return {key: _decoded(stored[key], part) for key, part in inner.items() if part.get("type") != "Text"}
     return Jpegs(stored, space["shape"]) if is_image(space.get("shape", ())) and stored.ndim <= 2 else stored
 
 
@@ -94,6 +154,7 @@ def write_minari(folder: Path, data: Transitions, name: str) -> None:
         "jpeg_encoding": False,
         "total_episodes": len(episodes),
         "total_steps": len(data),
+        "dataset_size": round((folder / "data" / MAIN_FILE).stat().st_size / 1e6, 1),
         "observation_space": json.dumps(_observation_space(spaces)),
         "action_space": json.dumps(_action_space(data)),
         SPACES: spaces.model_dump_json(),
@@ -133,6 +194,11 @@ def _space(low: Any, high: Any) -> dict[str, Any]:
     if isinstance(low, dict):
         return {"type": "Dict", "subspaces": {key: _space(low[key], high[key]) for key in low}}
     return {"type": "Box", "dtype": low.dtype.name, "shape": low.shape, "low": low.tolist(), "high": high.tolist()}
+
+
+def find_arrow_folder(folder: Path) -> Path | None:
+    places = (place for place in (folder / "data", folder) if (place / METADATA).exists())
+    return next((place for place in places if read_json(place / METADATA).get("data_format") in ARROW_FORMATS), None)
 
 
 def find_main_file(folder: Path) -> Path | None:

@@ -5,13 +5,21 @@ import gymnasium
 import h5py
 import minari
 import numpy as np
+import pyarrow as pa
 import pytest
 import toys
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from gymnasium.vector.utils import batch_space
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 from support import random_data, recipe
 
 import ferry
+from ferry.data.logs.formats import inspect_log
+from ferry.data.logs.layout import Layout
+from ferry.data.logs.minari import find_arrow_folder, read_arrow
+from ferry.data.logs.steps import link
 from ferry.data.store import write_dataset
 
 SUFFIXES = {"ferry": ".h5", "d4rl": ".hdf5", "npz": ".npz", "npy": "", "minari": "-v0"}
@@ -127,6 +135,8 @@ def test_minari_and_ferry_read_each_others_datasets(minari_root, env):
     ferry.convert_dataset(minari_root / "real-v0", minari_root / "ours-v0", format="minari")
     ours = minari.load_dataset("ours-v0")
     assert (ours.total_steps, ours.action_space) == (44, real.action_space)
+    # `minari list local` fails without it.
+    assert minari.list_local_datasets()["ours-v0"]["dataset_size"] >= 0
     for mine, theirs in zip(ours, real, strict=True):
         for name in ("observations", "actions", "rewards", "terminations", "truncations"):
             np.testing.assert_equal(getattr(mine, name), getattr(theirs, name))
@@ -141,6 +151,60 @@ def test_minari_loads_with_an_episode_one_short_and_an_environment_that_is_gone(
     spec = json.dumps({"id": "Gone-v0", "entry_point": "gone:Env", "max_episode_steps": 2})
     metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"env_spec": spec}))
     assert list(map(len, ferry.load_dataset(minari_root / "real-v0").episodes())) == [4, 4, 3, *[4] * 8]
+
+
+IMAGE, VECTOR = Box(0, 255, (32, 32, 3), np.uint8), Box(-1, 1, (2, 3))
+
+
+def store_with_minari(name, observed, acted, **options):
+    """Eleven episodes, of which the first falls and the third lacks its last observation."""
+    buffers = []
+    for seed in range(11):
+        seen, taken = batch_space(observed, 4 if seed == 2 else 5), batch_space(acted, 4)
+        seen.seed(seed)
+        taken.seed(seed)
+        ends = {"terminations": [False] * 3 + [seed == 0], "truncations": [False] * 3 + [seed > 0]}
+        buffers.append(
+            minari.data_collector.EpisodeBuffer(
+                observations=seen.sample(), actions=taken.sample(), rewards=[seed, 1.0, 2.0, 3.0], **ends
+            )
+        )
+    minari.create_dataset_from_buffers(name, buffers, observation_space=observed, action_space=acted, **options)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["arrow", "parquet"])
+@pytest.mark.parametrize(
+    ("observed", "acted", "jpeg"),
+    [
+        (VECTOR, Box(-2, 2, (2,)), True),
+        (Dict(image=IMAGE, inner=Dict(x=VECTOR, gear=Discrete(3))), Discrete(3, start=1), True),
+        (IMAGE, Discrete(2), False),
+        (Tuple([VECTOR, IMAGE]), Discrete(2), True),
+    ],
+)
+def test_minaris_storages_give_the_same_data(minari_root, kind, observed, acted, jpeg):
+    for each in ("hdf5", kind):
+        store_with_minari(f"{each}-v0", observed, acted, data_format=each, jpeg_encoding=jpeg)
+    usual = inspect_log(Layout(path=str(minari_root / "hdf5-v0"))).data
+    other = link(read_arrow(find_arrow_folder(minari_root / f"{kind}-v0"))).data
+    assert (len(other), other.spaces.action_low) == (43, usual.spaces.action_low)
+    assert (usual.spaces.picture is None) == (observed is VECTOR)
+    np.testing.assert_equal(
+        *({name: each[:] for name, each in data.for_users().columns().items()} for data in (other, usual))
+    )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_arrow_episode_that_is_lost_or_would_expand_enormously_is_named(minari_root):
+    store_with_minari("real-v0", VECTOR, Discrete(2), data_format="parquet")
+    (path := next(minari_root.glob("real-v0/data/1/*.parquet"))).unlink()
+    with pytest.raises(ferry.FerryError, match=r"episode_1: It has no \.parquet"):
+        read_arrow(minari_root / "real-v0/data")
+    zeros = pa.table({"observations": pa.FixedSizeListArray.from_arrays(np.zeros(13_000_000), 1000)})
+    parquet.write_table(zeros, path)
+    with pytest.raises(ferry.FerryError, match="episode_1: It would expand"):
+        read_arrow(minari_root / "real-v0/data")
 
 
 def test_robomimic_keeps_its_order_its_rate_and_steps_after_success(tmp_path):
