@@ -145,7 +145,7 @@ def _action_names(env: Any, size: int) -> list[str]:
     if len(declared) == size:
         return declared
     if model and model.nu == size:
-        return motor_names(model)
+        return control_names(model)
     return [f"action[{index}]" for index in range(size)]
 
 
@@ -158,4 +158,10 @@ def driven_joints(model: mujoco.MjModel) -> dict[int, int]:
 def motor_names(model: mujoco.MjModel) -> list[str]:
     """Name each motor; one without a name goes by its joint's."""
     joints = {motor: model.joint(joint).name for motor, joint in driven_joints(model).items()}
-    return [model.actuator(motor).name or joints.get(motor) or f"action[{motor}]" for motor in range(model.nu)]
+    return [model.actuator(motor).name or joints.get(motor) or f"action[{motor}]" for motor in range(model.nactuator)]
+
+
+def control_names(model: mujoco.MjModel) -> list[str]:
+    """Name each entry of ctrl. A PID or orientation servo has several."""
+    motors = zip(motor_names(model), model.actuator_ctrlnum, strict=True)
+    return [f"{name}[{index}]" if count > 1 else name for name, count in motors for index in range(count)]

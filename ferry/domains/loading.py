@@ -54,7 +54,8 @@ def make_environment(settings: EnvironmentSettings, folder: Path, **extra: Any) 
     with explained(f"Cannot build the environment {settings.env!r}", "Check env and env_kwargs in the task file."):
         if not settings.is_factory:
             with warnings.catch_warnings(action="ignore"):
-                limit = settings.episode_steps
+                given = arguments.pop("max_episode_steps", None)
+                limit = settings.episode_steps or given
                 return gymnasium.make(settings.env, limit, disable_env_checker=True, **arguments)
         env = pkgutil.resolve_name(settings.env)(**arguments)
     if not all(hasattr(env, name) for name in ("reset", "step", "observation_space", "action_space")):

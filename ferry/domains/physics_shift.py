@@ -21,7 +21,11 @@ SHIFTED_FIELDS = (
     "dof_damping",
     "actuator_gear",
     "actuator_gainprm",
+    "actuator_biasprm",
     "jnt_range",
+)
+TOUCHING = (
+    '<mujoco><worldbody><geom size="1"/><body pos="0 0 1"><freejoint/><geom size="1"/></body></worldbody></mujoco>'
 )
 COMPARED = (
     ("body", "nbody", {"mass": "masses", "pos": "offsets"}),
@@ -31,7 +35,7 @@ COMPARED = (
         {"armature": "armatures", "damping": "damping", "stiffness": "stiffness", "range": "joint ranges"},
     ),
     ("geom", "ngeom", {"friction": "friction", "size": "sizes"}),
-    ("actuator", "nu", {"gear": "gears", "gainprm": "gains"}),
+    ("actuator", "nactuator", {"gear": "gears", "gainprm": "gains"}),
 )
 
 
@@ -95,7 +99,7 @@ def _shiftable_values(model: mujoco.MjModel) -> np.ndarray:
 
 def _scale_mass(model: mujoco.MjModel, part: str, factor: float) -> None:
     bodies = _select("body", part, [model.body(index).name for index in range(model.nbody)])
-    _require_effect(model.body_mass[bodies] * (model.body_weldid[bodies] > 0), part, "moving mass")
+    _require_effect(model.body_mass[bodies] * (model.body_dofnum[model.body_weldid[bodies]] > 0), part, "moving mass")
     model.body_mass[bodies] *= factor
     model.body_inertia[bodies] *= factor
 
@@ -105,12 +109,21 @@ def _set_armature(model: mujoco.MjModel, part: str, armature: float) -> None:
     joints = list(driven_joints(model).values()) if part == WHOLE_MODEL else _joints(model, part)
     _require_effect(np.ones(len(joints)), part, "joint driven by a motor")
     model.dof_armature[np.isin(model.dof_jntid, joints)] = armature
+    model.actuator_armature[_motors_on(model, joints)] = 0  # It would add to the joint's.
 
 
 def _scale_damping(model: mujoco.MjModel, part: str, factor: float) -> None:
-    freedoms = np.isin(model.dof_jntid, _joints(model, part))
-    _require_effect(model.dof_damping[freedoms], part, "damping")
-    model.dof_damping[freedoms] *= factor
+    joints = _joints(model, part)
+    freedoms, motors = np.isin(model.dof_jntid, joints), _motors_on(model, joints)
+    terms = [(field, freedoms) for field in (model.dof_damping, model.dof_dampingpoly)]
+    terms += [(field, motors) for field in (model.actuator_damping, model.actuator_dampingpoly)]
+    _require_effect(np.concatenate([field[rows] for field, rows in terms], axis=None), part, "damping")
+    for field, rows in terms:
+        field[rows] *= factor
+
+
+def _motors_on(model: mujoco.MjModel, joints: list[int]) -> np.ndarray:
+    return np.array([motor for motor, joint in driven_joints(model).items() if joint in joints], int)
 
 
 def _scale_joint_range(model: mujoco.MjModel, part: str, factor: float) -> None:
@@ -125,14 +138,14 @@ def _scale_joint_range(model: mujoco.MjModel, part: str, factor: float) -> None:
 
 def _scale_gear(model: mujoco.MjModel, part: str, factor: float) -> None:
     motors = _select("motor", part, motor_names(model))
-    _require_effect(model.actuator_gear[motors], part, "motor")
+    _require_effect(model.actuator_gear[model.actuator_outadr[motors]], part, "motor")
     for motor in motors:
-        if model.actuator_biastype[motor] == int(mujoco.mjtBias.mjBIAS_AFFINE):
+        if model.actuator_biastype[motor] in (int(mujoco.mjtBias.mjBIAS_AFFINE), int(mujoco.mjtBias.mjBIAS_SO3)):
             # A servo's gear would move its set point too; only its strength should change.
             for field in (model.actuator_gainprm, model.actuator_biasprm, model.actuator_forcerange):
                 field[motor] *= factor
         else:
-            model.actuator_gear[motor] *= factor
+            model.actuator_gear[model.actuator_outadr[motor] :][: model.actuator_outnum[motor]] *= factor
 
 
 def _scale_friction(model: mujoco.MjModel, part: str, factor: float) -> None:
@@ -152,7 +165,7 @@ def _scale_friction(model: mujoco.MjModel, part: str, factor: float) -> None:
 def _take_over_contacts(model: mujoco.MjModel, geom: int, factor: float) -> bool:
     """Scale the friction that `geom` really meets; return False if it touches nothing.
 
-    MuJoCo uses the larger friction of two geoms unless one has priority. Priority brings that geom's softness and
+    MuJoCo mixes the friction of two geoms unless one has priority. Priority brings that geom's softness and
     contact dimensions too, so it first takes on the values of its main contact: the ground's, if it can touch that.
     """
     collides = (model.geom_contype & model.geom_conaffinity[geom]) | (model.geom_conaffinity & model.geom_contype[geom])
@@ -163,13 +176,26 @@ def _take_over_contacts(model: mujoco.MjModel, geom: int, factor: float) -> bool
     partner = max(partners, key=lambda other: (welds[other] == 0, model.geom_friction[other, 0]))
     both = [geom, partner]
     deciding = [index for index in both if model.geom_priority[index] == model.geom_priority[both].max()]
-    model.geom_friction[geom] = factor * model.geom_friction[deciding].max(axis=0)
+    model.geom_friction[geom] = factor * _mixed_friction(model, model.geom_friction[deciding])
     model.geom_condim[geom] = model.geom_condim[deciding].max()
-    model.geom_solimp[geom] = model.geom_solimp[deciding].mean(axis=0)
-    softness = model.geom_solref[deciding]
-    model.geom_solref[geom] = softness.mean(axis=0) if (softness[:, 0] > 0).all() else softness.min(axis=0)
+    model.geom_solref[geom], model.geom_solimp[geom] = _mixed_softness(model, deciding)
     model.geom_priority[geom] = model.geom_priority[partners].max() + 1
     return True
+
+
+def _mixed_friction(model: mujoco.MjModel, frictions: np.ndarray) -> np.ndarray:
+    if model.opt.fricmix == int(mujoco.mjtFricMix.mjFRICMIX_GEOMETRIC):
+        return frictions.prod(axis=0) ** (1 / len(frictions))
+    return frictions.min(axis=0) if model.opt.fricmix == int(mujoco.mjtFricMix.mjFRICMIX_MIN) else frictions.max(axis=0)
+
+
+def _mixed_softness(model: mujoco.MjModel, geoms: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the solref and solimp of their contact, from two balls that overlap and have their values."""
+    pair = mujoco.MjModel.from_xml_string(TOUCHING)
+    pair.opt.solmix = model.opt.solmix
+    pair.geom_solref[:], pair.geom_solimp[:] = model.geom_solref[geoms], model.geom_solimp[geoms]
+    mujoco.mj_fwdPosition(pair, data := mujoco.MjData(pair))
+    return data.contact.solref[0].copy(), data.contact.solimp[0].copy()
 
 
 def _joints(model: mujoco.MjModel, part: str) -> list[int]:

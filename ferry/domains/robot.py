@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from ferry.base.errors import FerryError, explained
-from ferry.domains.description import driven_joints, joint_state_names, motor_names
+from ferry.domains.description import control_names, driven_joints, joint_state_names
 from ferry.domains.urdf import read_urdf
 
 FLOOR_CLEARANCE = 0.01
@@ -48,8 +48,8 @@ class RobotEnv(gymnasium.Env):
         self._start, self._joint_names = start or _jitter, joint_state_names(self.model)
         self._substeps = max(round(control_period / self.model.opt.timestep), 1)
         self.dt = self._substeps * self.model.opt.timestep
-        self.action_names = motor_names(self.model)
-        ranges = [_command_range(self.model, motor, name) for motor, name in enumerate(self.action_names)]
+        self.action_names = control_names(self.model)
+        ranges = [_command_range(self.model, control, name) for control, name in enumerate(self.action_names)]
         self.action_space = Box(*np.array(ranges, np.float32).T)
         self.reset(seed=0)
         self.observation_names = [
@@ -97,13 +97,14 @@ def is_urdf(path: Path) -> bool:
     return next(ElementTree.iterparse(path, ["start"]))[1].tag == "robot"
 
 
-def _command_range(model: mujoco.MjModel, motor: int, name: str) -> np.ndarray:
+def _command_range(model: mujoco.MjModel, control: int, name: str) -> np.ndarray:
     """Return its ctrlrange; failing that, its joint's range for a position servo, or what its force limit allows."""
-    if model.actuator_ctrllimited[motor]:
-        return model.actuator_ctrlrange[motor]
+    if model.actuator_ctrllimited[control]:
+        return model.actuator_ctrlrange[control]
+    motor = int(np.repeat(np.arange(model.nactuator), model.actuator_ctrlnum)[control])
     joint, gain, bias = driven_joints(model).get(motor), model.actuator_gainprm[motor, 0], model.actuator_biasprm[motor]
     if joint is not None and model.jnt_limited[joint] and bias[1] == -gain:
-        return np.sort(model.actuator_gear[motor, 0] * model.jnt_range[joint])
+        return np.sort(model.actuator_gear[model.actuator_outadr[motor], 0] * model.jnt_range[joint])
     if model.actuator_forcelimited[motor] and not bias.any():
         return np.sort(model.actuator_forcerange[motor] / gain)
     raise FerryError(f"The motor {name!r} has no ctrlrange, and ferry needs bounded actions. Give it one in the model.")

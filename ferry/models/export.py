@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ferry.base.errors import explained
+from ferry.base.errors import FerryError, explained
 from ferry.base.files import format_header
 from ferry.data.limits import held, is_outside
 from ferry.data.noise import Noise
@@ -43,6 +43,11 @@ class Graph(nn.Module):
         if self.encoder:
             picture = self.encoder.picture
             self.examples[picture.name] = torch.from_numpy(np.zeros((2, *picture.shape), picture.dtype))
+        if taken := sorted(self.examples.keys() & {ACTION, HISTORY, NEXT_HISTORY, STOPPED}):
+            raise FerryError(
+                f"The observation has the key {taken[0]!r}, which the exported file needs for itself. "
+                "Rename it in the environment, or use ferry.load_policy."
+            )
         seen = self.encoder.state_size if self.encoder else 0
         window = self.chain.history * (spaces.observation_size + seen + spaces.action_size)
         self._sizes = [1, window, *(spaces.action_size * bool(each) for each in (limits, noise))]

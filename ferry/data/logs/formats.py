@@ -117,6 +117,8 @@ def _read(path: Path, layout: Layout, like: Spaces | None) -> tuple[str, Steps |
 def _read_arrays(path: Path) -> tuple[str, Steps | Transitions]:
     suffix = path.suffix.lower()
     if path.is_dir():
+        if episodes := minari.find_arrow_folder(path):
+            return "Minari", minari.read_arrow(episodes)
         if main_file := minari.find_main_file(path):
             return _read_hdf5(main_file)
         if any(path.glob("*.npy")):

@@ -208,6 +208,6 @@ def find_main_file(folder: Path) -> Path | None:
         if (place / METADATA).exists() and (stored_as := read_json(place / METADATA).get("data_format")):
             raise FerryError(
                 f"It is a Minari dataset in the format {stored_as}, without {MAIN_FILE}. "
-                "Save it with data_format='hdf5'."
+                "Copy it again, or save it as hdf5, arrow or parquet."
             )
     return None

@@ -18,8 +18,6 @@ from support import random_data, recipe
 import ferry
 from ferry.data.logs.formats import inspect_log
 from ferry.data.logs.layout import Layout
-from ferry.data.logs.minari import find_arrow_folder, read_arrow
-from ferry.data.logs.steps import link
 from ferry.data.store import write_dataset
 
 SUFFIXES = {"ferry": ".h5", "d4rl": ".hdf5", "npz": ".npz", "npy": "", "minari": "-v0"}
@@ -186,8 +184,7 @@ def store_with_minari(name, observed, acted, **options):
 def test_minaris_storages_give_the_same_data(minari_root, kind, observed, acted, jpeg):
     for each in ("hdf5", kind):
         store_with_minari(f"{each}-v0", observed, acted, data_format=each, jpeg_encoding=jpeg)
-    usual = inspect_log(Layout(path=str(minari_root / "hdf5-v0"))).data
-    other = link(read_arrow(find_arrow_folder(minari_root / f"{kind}-v0"))).data
+    usual, other = (inspect_log(Layout(path=str(minari_root / f"{each}-v0"))).data for each in ("hdf5", kind))
     assert (len(other), other.spaces.action_low) == (43, usual.spaces.action_low)
     assert (usual.spaces.picture is None) == (observed is VECTOR)
     np.testing.assert_equal(
@@ -200,11 +197,11 @@ def test_an_arrow_episode_that_is_lost_or_would_expand_enormously_is_named(minar
     store_with_minari("real-v0", VECTOR, Discrete(2), data_format="parquet")
     (path := next(minari_root.glob("real-v0/data/1/*.parquet"))).unlink()
     with pytest.raises(ferry.FerryError, match=r"episode_1: It has no \.parquet"):
-        read_arrow(minari_root / "real-v0/data")
+        ferry.load_dataset(minari_root / "real-v0")
     zeros = pa.table({"observations": pa.FixedSizeListArray.from_arrays(np.zeros(13_000_000), 1000)})
     parquet.write_table(zeros, path)
     with pytest.raises(ferry.FerryError, match="episode_1: It would expand"):
-        read_arrow(minari_root / "real-v0/data")
+        ferry.load_dataset(minari_root / "real-v0")
 
 
 def test_robomimic_keeps_its_order_its_rate_and_steps_after_success(tmp_path):
