@@ -75,7 +75,7 @@ def sweep(
     out: Place | None = None,
     workers: int | None = None,
     ray: str | None = None,
-    device: str = "auto",
+    device: str = "cpu",
     videos: int = 0,
 ) -> list[dict[str, Any]]:
     """Run a sweep file, or its keys as a dictionary. Return the rows of runs.csv; a failed run's has an "error"."""

@@ -85,7 +85,8 @@ class Sweep:
     """Local runs at a time. By default, one for each core."""
     ray: Annotated[str | None, UNSTATED_DEFAULT, tyro.conf.arg(metavar="ADDRESS")] = None
     """Run on this Ray cluster instead."""
-    device: str = "auto"
+    device: str = "cpu"
+    """As for `ferry run`."""
     videos: Literal[0, 1, 2, 3] = 0
     """For each run."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 import tyro
 from make_datasets import path_of
 from raw import RawFile, Row
@@ -40,7 +41,7 @@ class Job(NamedTuple):
 _CASES = [
     *(("offline", name, "medium-replay", "") for name in ("bc", "td3-bc", "cql", "bcq", "awac", "mopo", "offline-sac")),
     ("imitation", "bc", "expert", ""),
-    *(("imitation", name, "expert", f"{DEMONSTRATIONS} episodes") for name in ("bc", "gail")),
+    ("imitation", "gail", "expert", f"{DEMONSTRATIONS} episodes"),
     *(("planning", "mpc", env, variant) for env in PLANNED_STEPS for variant in ("guided", "unguided")),
     ("transfer", "td3-bc", "medium-replay", ""),
 ]
@@ -59,6 +60,7 @@ def source_of(job: Job, folder: Path) -> dict[str, Any]:
 
 def measure(job: Job) -> Row:
     remove(folder := Path("runs/table", "-".join(filter(None, job))))
+    torch.set_num_threads(1)
     source, row, start = source_of(job, folder) | {"learner": job.learner}, Row(), time.perf_counter()
     env, options = source.get("env", CHEETAH), {"out": folder / "run", "seed": int(job.seed), "device": "cpu"}
     if job.suite == "transfer":

@@ -1,11 +1,14 @@
-"""The tables of results/race.csv and results/learners.csv."""
+"""The tables of results/race.csv, learners.csv and offline.csv."""
 
 from collections import defaultdict
+from statistics import fmean
 
+import from_logs
 import race
 import solve
 from raw import Row, markdown
 
+from ferry.report.normalised import known_returns, normalised_score
 from ferry.report.summary import number
 
 MEASURES = {
@@ -91,4 +94,74 @@ def classical() -> str:
     return markdown(["Task", "Learner", "Measure", "By seed"], lines)
 
 
-TABLES = (races, small, hindsight, classical)
+def offline_races() -> str:
+    return races(race.OFFLINE_PEER)
+
+
+def logged_cases(*suites: str) -> dict[tuple[str, str, str], list[Row]]:
+    found = defaultdict(list)
+    for job, row in from_logs.RAW.read().items():
+        if job.suite in suites:
+            found[job.learner, job.given, job.variant].append(row)
+    return found
+
+
+def mean(rows: list[Row], key: str = "return") -> float:
+    return fmean(float(row[key]) for row in rows)
+
+
+def by_seed(rows: list[Row], key: str = "return") -> str:
+    return "; ".join(number(float(row[key])) for row in rows)
+
+
+def longest(rows: list[Row]) -> str:
+    return f"{max(float(row['seconds']) for row in rows):.0f}"
+
+
+def offline() -> str:
+    reference = known_returns(from_logs.CHEETAH, {}, None)
+    assert reference
+    lines = (
+        [
+            f"`{name}`",
+            ", ".join(filter(None, (data, variant))),
+            number(mean(rows, "logged_return")),
+            number(mean(rows)),
+            by_seed(rows),
+            f"{normalised_score(mean(rows), reference):.1f}",
+            longest(rows),
+        ]
+        for (name, data, variant), rows in logged_cases("offline", "imitation").items()
+    )
+    return markdown(["Learner", "Data", "Its mean return", "The policy's", "By seed", "Normalised", "Seconds"], lines)
+
+
+def planning() -> str:
+    lines = (
+        [
+            env,
+            f"{from_logs.PLANNED_STEPS[env]:,}",
+            variant,
+            by_seed(rows, "planner_return"),
+            by_seed(rows),
+            longest(rows),
+        ]
+        for (_, env, variant), rows in logged_cases("planning").items()
+    )
+    return markdown(["Task", "Steps", "Samples", "The planner, by seed", "The saved network", "Seconds"], lines)
+
+
+def from_source_logs() -> str:
+    lines = (
+        [
+            row["seed"],
+            *(number(float(row[key])) for key in ("return", "direct_return", "translated_return")),
+            f"{float(row['translated_return']) / float(row['return']):.0%}",
+        ]
+        for rows in logged_cases("transfer").values()
+        for row in rows
+    )
+    return markdown(["Seed", "Source", "Direct", "ferry", "Share"], lines)
+
+
+TABLES = (races, small, hindsight, classical, offline_races, offline, planning, from_source_logs)

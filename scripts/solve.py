@@ -162,6 +162,7 @@ def classical(job: Job, folder: Path) -> Row:
 
 def measure(job: Job) -> Row:
     remove(folder := Path("runs/table", "-".join(filter(None, job)).replace("/", "-")))
+    torch.set_num_threads(1)  # Beside another worker, more threads would wait for each other at every step.
     start = time.perf_counter()
     if job.suite == "hindsight":
         source = load_task(job.task).settings.source.model_dump(exclude_unset=True)

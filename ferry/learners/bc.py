@@ -58,7 +58,6 @@ class Cloning:
 class Bc(Offline):
     takes = ("discount", "width", "batch_size", "learning_rate")
     defaults = Offline.defaults | {"width": 256, "batch_size": 256}
-    default_steps = 50_000
     needs_rewards = False
 
     def _make_update(self) -> Update:

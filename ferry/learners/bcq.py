@@ -78,7 +78,7 @@ class BcqUpdate(ActorCritic):
 
 class Bcq(Offline):
     takes = (*Offline.takes, "caution")
-    default_steps = 60_000
+    default_steps = 20_000
     misfit = staticmethod(needs_continuous)
 
     def _make_update(self) -> Update:

@@ -42,5 +42,5 @@ class CqlUpdate(SacUpdate):
 
 class Cql(OfflineSac):
     takes = (*OfflineSac.takes, "caution")
-    default_steps = 50_000
+    default_steps = 15_000
     losses = CqlUpdate

@@ -34,9 +34,9 @@ class Experience:
         self.steps += len(steps) * self.lanes
         return merged(steps)
 
-    def clear(self) -> None:
-        """Give up the running episodes."""
-        self._lanes.running[:] = False
+    def clear(self, age: int = 0) -> None:
+        """Give up the running episodes that have lasted `age` steps."""
+        self._lanes.running &= self._lanes.ages < age
 
     def episodes(self, behaviour: Behaviour, seeds: Sequence[int]) -> Iterator[Step]:
         """Run whole episodes. A learner uses this or `gather`, never both."""

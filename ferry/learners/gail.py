@@ -35,7 +35,7 @@ def imitation_reward(logits: Tensor, ending_is_the_aim: bool) -> Tensor:
 class Gail(Td3):
     takes = (*(key for key in Td3.takes if "hindsight" not in key and key not in ("noise", "return_steps")), "caution")
     defaults = Td3.defaults | {"noise_scale": 0.2}
-    default_steps = 200_000
+    default_steps = 50_000
     reads_logs = needs_logs = converges = True
     needs_rewards = False
     saved = (*Td3.saved, "_judge", "_descent")

@@ -11,21 +11,20 @@ from ferry.models.fitting import fit
 from ferry.models.world import World, imagine
 
 REWARD_RATE = 3e-3
-MODEL_SHARE = 0.03
+MODEL_SHARE = 0.08
 """Of the learner's updates, the most that one round of a model's training takes."""
-LOGGED_SHARE = 1 / 8
-"""Of each batch."""
+LOGGED_SHARE = 0.5
+"""Of each batch. With much less, the policy learns the models' errors."""
 USES = 8
 """How often each imagined row is learned from."""
 KEPT_ROWS = 200_000
-PENALTY = 0.5
+PENALTY = 2.0
 """In typical rewards, for twice the usual doubt, at a `caution` of 1."""
 
 
 class Mopo(OfflineSac):
     takes = (*(key for key in OfflineSac.takes if key != "return_steps"), "caution", "members", "horizon")
     defaults = OfflineSac.defaults | {"horizon": 5}
-    default_steps = 80_000
     fits_a_model = True
     saved = (*OfflineSac.saved, "_ensemble", "_reward")
 
@@ -51,7 +50,7 @@ class Mopo(OfflineSac):
     def samples(self, count: int) -> list[Batch]:
         settings, logged = self.settings, round(LOGGED_SHARE * count)
         starts = self.logged.draw(max(count // USES // settings.horizon, 1)).observations
-        rows = imagine(self.policy.chain, self._world, starts, settings.horizon)
+        rows = imagine(self.update.draw, self._world, starts, settings.horizon)
         # No more than the usual doubt is free, or ending an episode would pay.
         doubts = (self._ensemble.doubt(rows.observations, rows.actions) - 1).relu()
         penalties = PENALTY * settings.caution * self.update.critic.reward_unit * doubts

@@ -12,7 +12,9 @@ from ferry.domains.rollout import uniform
 from ferry.learners.experience import Experience
 from ferry.learners.exploration import greedy
 from ferry.learners.learner import Learner, Lesson, Trial
+from ferry.learners.off_policy import WARM_UP_UPDATES
 from ferry.learners.planning import Planner, errors_by_horizon
+from ferry.learners.rehearsal import Rehearsal
 from ferry.models.dynamics import Dynamics, RewardModel
 from ferry.models.fitting import fit
 from ferry.models.world import World
@@ -21,16 +23,21 @@ ROUNDS = 60
 FEWEST_ROUND_STEPS = 100
 RANDOM_STEPS = 2000
 MODEL_WIDTH = 128
-FIRST_MODEL_STEPS, MODEL_STEPS = 1500, 250
+FIRST_MODEL_STEPS, FEWEST_MODEL_STEPS = 1500, 250
 MODEL_RATE = 2e-3
+UPDATES_PER_STEP = 2
+GUIDES_LESSON = 0.1
+"""Of the usual teaching. More would undo what a guide has rehearsed."""
+LONGEST_EPISODE = 200
+"""In steps, at a round's end. A robot that has landed on its back would spend the few steps there are."""
 
 
 class Mpc(Learner):
     takes = (*Learner.takes, "width", "planner", "horizon", "candidates", "guided", "reward")
-    defaults = Learner.defaults | {"environments": 4}
+    defaults = Learner.defaults | {"environments": 4, "discount": 0.98}
     default_steps = 30_000
     reads_logs = fits_a_model = converges = gains_from_gpu = True
-    saved = (*Learner.saved, "_planner", "_generator", "_contents", "_dynamics", "_reward")
+    saved = (*Learner.saved, "_planner", "_generator", "_contents", "_dynamics", "_reward", "_rehearsal")
 
     def __init__(self, lesson: Lesson) -> None:
         super().__init__(lesson)
@@ -54,21 +61,27 @@ class Mpc(Learner):
         self._columns = columns
         self._dynamics = Dynamics(self._rows, MODEL_WIDTH).to(self.lesson.device)
         self._reward = RewardModel(self._rows).to(self.lesson.device)
+        self._rehearsal = Rehearsal(self.policy.chain, self.lesson.spaces, self.settings, self._rows)
 
     def advance(self, experience: Experience) -> None:
-        lesson, steps = self.lesson, MODEL_STEPS if self.done else FIRST_MODEL_STEPS
-        if not self.done:
+        lesson, is_first, size = self.lesson, not self.done, max(self.total // ROUNDS, FEWEST_ROUND_STEPS)
+        if is_first:
             random = experience.gather(uniform(lesson.spaces, self._generator), min(RANDOM_STEPS, self.total // 8))
-            rows = Rows.join([*filter(None, [lesson.logged]), random])
-            self._contents = tuple(rows)
+            self._contents = tuple(Rows.join([*filter(None, [lesson.logged]), random]))
             if not lesson.start:
-                self._actor.standardise.observe(rows.observations)
+                self._actor.standardise.observe(self._rows.observations)
+        steps = min(FIRST_MODEL_STEPS if is_first else max(size, FEWEST_MODEL_STEPS), self.total // 2)
         for model in (self._dynamics, self._reward):
-            fit(model.parameters(), model.loss, self._rows, min(steps, self.total // 2), MODEL_RATE)
-        count = min(max(self.total // ROUNDS, FEWEST_ROUND_STEPS), self.total - experience.steps)
-        planned = experience.gather(self._planner.behaviour(self._world(), experience.lanes), max(count, 1))
+            fit(model.parameters(), model.loss, self._rows, steps, MODEL_RATE)
+        world, count = self._world(), max(min(size, self.total - experience.steps), 1)
+        if self.settings.guided:
+            if is_first and lesson.start:
+                self._rehearsal.run(world, self._rows, WARM_UP_UPDATES, move_actor=False)
+            self._rehearsal.run(world, self._rows, UPDATES_PER_STEP * size)
+        planned = experience.gather(self._planner.behaviour(world, experience.lanes), count)
         self._columns, self.done = tuple(Rows.join([self._rows, planned])), experience.steps
-        self._planner.teach()
+        self._planner.teach(GUIDES_LESSON if self.settings.guided else 1)
+        experience.clear(LONGEST_EPISODE)
 
     def _world(self) -> World:
         world = replace(

@@ -21,7 +21,7 @@ class Offline(OffPolicy):
         "value_scale",
         "target_rate",
     )
-    default_steps = 100_000
+    default_steps = 30_000
     reads_logs = needs_logs = converges = True
 
     def __init__(self, lesson: Lesson) -> None:

@@ -8,6 +8,7 @@ from ferry.learners.sac import SacUpdate
 
 class OfflineSac(Offline):
     misfit = staticmethod(needs_continuous)
+    default_steps = 20_000
     update: SacUpdate
     losses = SacUpdate
 

@@ -12,16 +12,14 @@ from ferry.data.replay import Rows
 from ferry.domains.rollout import Behaviour
 from ferry.learners.bc import imitate
 from ferry.learners.settings import LearnerSettings
-from ferry.models.dynamics import Dynamics, RewardModel
-from ferry.models.fitting import fit
 from ferry.models.graphs import Graphs
 from ferry.models.links import Actor
 from ferry.models.networks import chosen
-from ferry.models.world import STATE_NOISE, World, episode_returns
+from ferry.models.world import World, episode_returns
 
 SPREADS = {"guided": 0.5, "unguided": 0.8, "discrete": 1.5}
 """Of the candidates about the plan, as shares of half the action range."""
-SMOOTHNESS = 0.7
+SMOOTHNESS = 0.2
 """The correlation of a candidate's successive changes."""
 CEM_PASSES = 3
 ELITE_SHARE = 0.12
@@ -31,9 +29,6 @@ CARRIED_SHARE = 0.9
 """Of a plan, from one step to the next."""
 REMEMBERED_STEPS = 3000
 TEACHING_STEPS = 300
-REHEARSALS, REHEARSED_STATES, REHEARSAL_RATE = 50, 48, 2e-3
-REHEARSAL_NOISE = 0.1
-STRAIN = 0.01
 
 
 def candidate_weights(returns: Tensor, planner: str) -> Tensor:
@@ -84,24 +79,6 @@ class Planner:
         states, actions = (torch.cat(column)[-REMEMBERED_STEPS:] for column in zip(*self._lessons, strict=True))
         self._lessons = [(states, actions)]
         imitate(self._actor, states, actions, max(round(share * TEACHING_STEPS), 1))
-
-    def rehearse(self, dynamics: Dynamics, reward: RewardModel, rows: Rows, share: float = 1.0) -> None:
-        """Train the actor up the slope of its own return in the models, from the states of `rows`.
-
-        A few plans a round say little about most states, and this is what lets a guide get ahead of them.
-        """
-
-        def loss(starts: Rows) -> Tensor:
-            states, total = starts.observations, starts.rewards.new_zeros(())
-            for _ in range(self._settings.horizon):
-                actions, drives = self._actor(states, states)
-                noisy = (actions + REHEARSAL_NOISE * torch.randn_like(actions)).clamp(-1, 1)
-                reached = dynamics.next_states(states, noisy, STATE_NOISE).where(dynamics.moving, states)
-                paid = reward.standardise_reward(reward(states, noisy, reached)[0])
-                states, total = reached, total + paid.mean() - STRAIN * drives.square().mean()
-            return -total
-
-        fit(self._actor, loss, rows, max(round(share * REHEARSALS), 1), REHEARSAL_RATE, batch_size=REHEARSED_STATES)
 
     def _acted(self, world: World, states: Tensor, changes: Tensor) -> Tensor:
         wanted = self._actor(states, states)[0] + changes if self._settings.guided else changes

@@ -44,10 +44,10 @@ class LearnerSettings(Settings):
 
     caution: float = Field(default=1.0, ge=0.001, le=1000)
     online_steps: int = Field(default=0, ge=0, le=100_000_000)
-    members: int = Field(default=5, ge=2, le=50)
+    members: int = Field(default=4, ge=2, le=50)
 
     planner: Annotated[Literal["mppi", "cem", "shooting"], any_case] = "mppi"
-    horizon: int = Field(default=20, ge=1, le=200)
+    horizon: int = Field(default=12, ge=1, le=200)
     candidates: int = Field(default=128, ge=6, le=10_000)
     guided: bool = True
     reward: str | None = None

@@ -84,7 +84,7 @@ def rollout_steps(discount: float) -> int:
 
 
 @torch.no_grad()
-def imagine(actor: Chain, world: World, starts: Tensor, steps: int) -> Rows:
+def imagine(actor: Callable[[Tensor], tuple[Tensor, Tensor]], world: World, starts: Tensor, steps: int) -> Rows:
     """Return `steps` steps from `starts`, (count, state_size), a step at a time. One that ends starts over."""
     states, taken = starts, list[Rows]()
     for _ in range(steps):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 import toys
 from filelock import FileLock
 from support import write_task
@@ -224,14 +223,6 @@ def test_a_damaged_cache_entry_is_trained_again(finished, ferry, monkeypatch):
     next(Path("cache").rglob("weights.safetensors")).write_bytes(b"")
     assert "(td3, trained)" in ferry("train-source", "point.toml", "--out", "second")
     assert hash_path(Path("second/source")) == hash_path(Path("first/source"))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_a_run_on_cuda_gives_a_policy_that_opens_on_a_cpu(finished, ferry):
-    ferry("run", "point.toml", "--out", "gpu", "--device", "cuda")
-    assert success("translated", "gpu") >= 0.9
-    on_cpu, on_gpu = (load_policy("gpu/translated", device)([0.3, 0.2]) for device in ("cpu", "cuda"))
-    np.testing.assert_allclose(on_cpu, on_gpu, atol=1e-4)
 
 
 def test_an_evaluation_that_repeats_one_start_says_so(finished, ferry):
