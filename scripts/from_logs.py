@@ -3,6 +3,7 @@
 Run make_datasets.py first.
 """
 
+import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -26,7 +27,7 @@ from ferry.pipeline.catalogue import find_task
 CHEETAH, PENDULUM = "HalfCheetah-v5", "Pendulum-v1"
 STARTS = range(20)
 DEMONSTRATIONS = 10
-PLANNED_STEPS = {CHEETAH: 30_000, PENDULUM: 3000}
+PLANNED_STEPS = {PENDULUM: 3000, CHEETAH: 30_000}
 
 
 class Job(NamedTuple):
@@ -61,6 +62,7 @@ def source_of(job: Job, folder: Path) -> dict[str, Any]:
 def measure(job: Job) -> Row:
     remove(folder := Path("runs/table", "-".join(filter(None, job))))
     torch.set_num_threads(1)
+    os.environ["FERRY_CACHE"] = str(folder.resolve() / "cache")  # A cached policy would give a false time.
     source, row, start = source_of(job, folder) | {"learner": job.learner}, Row(), time.perf_counter()
     env, options = source.get("env", CHEETAH), {"out": folder / "run", "seed": int(job.seed), "device": "cpu"}
     if job.suite == "transfer":

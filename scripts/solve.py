@@ -1,5 +1,6 @@
 """Train the learners on small, sparse and classical tasks. The rows go to results/learners.csv."""
 
+import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -163,6 +164,7 @@ def classical(job: Job, folder: Path) -> Row:
 def measure(job: Job) -> Row:
     remove(folder := Path("runs/table", "-".join(filter(None, job)).replace("/", "-")))
     torch.set_num_threads(1)  # Beside another worker, more threads would wait for each other at every step.
+    os.environ["FERRY_CACHE"] = str(folder.resolve() / "cache")  # A cached policy would give a false time.
     start = time.perf_counter()
     if job.suite == "hindsight":
         source = load_task(job.task).settings.source.model_dump(exclude_unset=True)

@@ -25,7 +25,7 @@ RANDOM_STEPS = 2000
 MODEL_WIDTH = 128
 FIRST_MODEL_STEPS, FEWEST_MODEL_STEPS = 1500, 250
 MODEL_RATE = 2e-3
-UPDATES_PER_STEP = 2
+UPDATES_PER_STEP, FEWEST_UPDATES = 2, 625
 GUIDES_LESSON = 0.1
 """Of the usual teaching. More would undo what a guide has rehearsed."""
 LONGEST_EPISODE = 200
@@ -77,7 +77,7 @@ class Mpc(Learner):
         if self.settings.guided:
             if is_first and lesson.start:
                 self._rehearsal.run(world, self._rows, WARM_UP_UPDATES, move_actor=False)
-            self._rehearsal.run(world, self._rows, UPDATES_PER_STEP * size)
+            self._rehearsal.run(world, self._rows, max(UPDATES_PER_STEP * size, min(FEWEST_UPDATES, self.total // 4)))
         planned = experience.gather(self._planner.behaviour(world, experience.lanes), count)
         self._columns, self.done = tuple(Rows.join([self._rows, planned])), experience.steps
         self._planner.teach(GUIDES_LESSON if self.settings.guided else 1)
@@ -85,7 +85,9 @@ class Mpc(Learner):
 
     def _world(self) -> World:
         world = replace(
-            World.around(self._dynamics, self._reward, self._rows), is_discrete=bool(self.lesson.spaces.choices)
+            World.around(self._dynamics, self._reward, self._rows),
+            is_discrete=bool(self.lesson.spaces.choices),
+            worth=self._rehearsal.values if self.settings.guided else None,
         )
         anything = world.rewards[0] - torch.inf, world.rewards[1] + torch.inf
         return replace(world, reward=self._given_reward, rewards=anything) if self.lesson.reward else world

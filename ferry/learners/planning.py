@@ -17,7 +17,7 @@ from ferry.models.links import Actor
 from ferry.models.networks import chosen
 from ferry.models.world import World, episode_returns
 
-SPREADS = {"guided": 0.5, "unguided": 0.8, "discrete": 1.5}
+SPREADS = {"guided": 0.25, "unguided": 0.8, "discrete": 1.5}
 """Of the candidates about the plan, as shares of half the action range."""
 SMOOTHNESS = 0.2
 """The correlation of a candidate's successive changes."""

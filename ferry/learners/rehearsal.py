@@ -1,5 +1,7 @@
 """Training a planner's guide for value, in the model. A few plans a round say little about most states."""
 
+from torch import Tensor
+
 from ferry.data.replay import Replay, Rows, minibatches
 from ferry.data.spaces import Spaces
 from ferry.learners.actor_critic import BURST_UPDATES
@@ -24,6 +26,9 @@ class Rehearsal:
         critic.standardise, self._discount = guide.actor.standardise, settings.discount
         self._update = actor_critic_for(spaces)(guide, critic.to(first.rewards.device), settings)
         self._update.calibrate(first.rewards)
+
+    def values(self, states: Tensor) -> Tensor:
+        return self._update.values(states)
 
     def run(self, world: World, rows: Rows, updates: int, move_actor: bool = True) -> None:
         real, count = Replay.holding(rows), BURST_UPDATES * IMAGINED_ROWS // ROLLOUT_STEPS

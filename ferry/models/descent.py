@@ -29,7 +29,8 @@ class Descent:
     def __init__(self, parameters: Iterable[nn.Parameter], rate: float, epsilon: float = 1e-8) -> None:
         self._parameters: list[Tensor] = list(parameters)
         self._means, self._squares = (list(map(torch.zeros_like, self._parameters)) for _ in range(2))
-        first, self._epsilon = self._parameters[0], epsilon
+        # A table or a forest has no parameters, and is only given a critic.
+        first, self._epsilon = next(iter(self._parameters), torch.zeros(())), epsilon
         self._count = first.new_zeros(())
         # A graph would freeze a plain number.
         self._rate: Tensor | float = first.new_tensor(rate) if first.is_cuda else rate

@@ -29,13 +29,18 @@ def restore(holder: Any, state: dict[str, Any]) -> None:
                 current.bit_generator.state = stored
             case np.ndarray():
                 setattr(holder, name, stored.cpu().numpy())
-            case torch.Tensor() if isinstance(holder, nn.Module) and current.shape == stored.shape:
+            case torch.Tensor() if _is_held(holder, name) and current.shape == stored.shape:
                 # In place, for the optimisers and CUDA graphs that hold it.
                 current.data.copy_(stored)
             case _ if _parts(current) is not None:
                 restore(current, stored)
             case _:
                 setattr(holder, name, stored)
+
+
+def _is_held(holder: Any, name: str) -> bool:
+    is_member = isinstance(holder, nn.Module) and name not in getattr(holder, "saved", ())
+    return is_member or isinstance(getattr(holder, name), nn.Parameter)
 
 
 def _parts(value: Any) -> list[str] | None:

@@ -48,6 +48,8 @@ class World:
     fence: Fence | None = None
     is_dead_end: Callable[[Tensor], Tensor] | None = None
     is_discrete: bool = False
+    worth: Callable[[Tensor], Tensor] | None = None
+    """The value of what follows a state at which a rollout stops, if anything knows it."""
 
     @classmethod
     def around(cls, dynamics: Dynamics | Ensemble, reward: RewardModel, rows: Rows, *more_states: Tensor) -> "World":
@@ -129,4 +131,4 @@ def episode_returns(
             is_lost |= (step.terminated > 0) & (world.poor_reward < 0)
         running *= 1 - step.terminated * ~is_lost
         states = step.next_observations
-    return total
+    return total + running * world.worth(states) if world.worth else total

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from ferry.base.console import say
-from ferry.base.files import hash_value, read_json, remove, write_json
+from ferry.base.files import hash_value, read_json, write_json
 from ferry.data.store import write_dataset
 from ferry.data.transitions import concatenate
 from ferry.domains.rollout import record
@@ -21,13 +21,10 @@ ORIGIN = "origin.json"
 def carry_out(run: Run, stage: str, inputs: dict[str, Any], produce: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     """Return what `produce` does, going on from any work that was begun for the same `inputs`."""
     folder, key = run.folder.unfinished(stage), hash_value(inputs)
-    origin = read_json(folder / ORIGIN) if (folder / ORIGIN).exists() else {}
-    if origin.get("inputs") == key:
+    if _origin(run, stage).get("inputs") == key:
         say(f"{stage}: going on from where it was stopped.")
     else:
-        if origin.get("hardware"):
-            _rescue(run, stage)
-        remove(folder)
+        abandon(run, stage)
         write_json(folder / ORIGIN, {"inputs": key, "hardware": bool(run.target.machine)})
     attempt = kept_in(folder)(repeatable(run.seed, stage)(produce))
     try:
@@ -38,10 +35,16 @@ def carry_out(run: Run, stage: str, inputs: dict[str, Any], produce: Callable[[]
         return attempt()
 
 
-def _rescue(run: Run, stage: str) -> None:
-    """The task has changed, so only its user can tell whether a machine's steps still hold."""
-    if episodes := [record(take.steps) for take in run.folder.tape(stage).takes if take.steps]:
+def abandon(run: Run, stage: str) -> None:
+    """Drop work that was begun for other inputs. Only its user can tell whether a machine's steps still hold."""
+    takes = run.folder.tape(stage).takes if _origin(run, stage).get("hardware") else []
+    if episodes := [record(take.steps) for take in takes if take.steps]:
         paths = (run.folder.path / f"data/unfinished-{number}.h5" for number in count(1))
         path, data = next(each for each in paths if not each.exists()), concatenate(episodes)
         write_dataset(path, replace(data, origin=f"target {run.target.settings.env}, an unfinished {stage}"))
-        say(f"The task has changed since {stage} stopped. To use its {len(data):,} steps, add {path} to target.logs.")
+        say(f"A {stage} with other settings was stopped. To use its {len(data):,} steps, add {path} to target.logs.")
+    run.folder.forget_unfinished(stage)
+
+
+def _origin(run: Run, stage: str) -> dict[str, Any]:
+    return read_json(path) if (path := run.folder.unfinished(stage) / ORIGIN).exists() else {}

@@ -87,9 +87,9 @@ def _execute(request: Request, run: Run, names: Sequence[str], options: Mapping[
             if name in due[:1] or (name in due and not _is_finished(run, name, settings[name])):
                 _execute_stage(run, name, settings[name])
             else:
+                resuming.abandon(run, name)
                 say(f"{name}: up to date, skipped. {STAGES[name].describe(run.results(name))}")
             _refresh_report(run)
-            folder.forget_unfinished(name)
 
 
 def _method(request: Request, task: Task, names: Sequence[str]) -> str:
@@ -129,6 +129,7 @@ def _execute_stage(run: Run, name: str, settings: Any) -> None:
         seconds = round(time.perf_counter() - start, 1)
         record |= {"device": str(run.device), "seconds": seconds, "results": results}
         kept_at = run.folder.commit(name, scratch, record)
+    run.folder.forget_unfinished(name)
     say(f"{name}: done in {seconds:.0f} s. {stage.describe(results)}")
     for output in (*OUTPUTS[name], *([REPORT] if name in ("translate", "evaluate") else [])):
         if (run.folder.path / output).exists() or output == REPORT:

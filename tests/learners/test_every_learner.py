@@ -38,7 +38,9 @@ def test_it_solves_a_toy_task_logs_its_curve_and_acts_the_same_after_a_reload(na
     assert curve[-1].mean_return < curve[-1].discounted_return < 0
     assert (curve[-1].entropy is not None) == (name in ("sac", "ppo", "trpo", "a2c"))
     if name not in ("ars", "bc", "gail", "mpc"):
-        assert curve[-1].start_value == pytest.approx(curve[-1].discounted_return, abs=1.5)
+        # A random policy's values are those of its noisy episodes.
+        slack = 1.5 if curve[-1].entropy is None else 2.0
+        assert curve[-1].start_value == pytest.approx(curve[-1].discounted_return, abs=slack)
     write_policy(tmp_path / "policy", best.policy, best.critic)
     states = 4 * torch.rand(50, best.policy.spaces.observation_size).numpy()
     assert (load_policy(tmp_path / "policy").act(states) == best.policy.act(states)).all()

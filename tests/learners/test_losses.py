@@ -117,7 +117,8 @@ def test_a_squashed_draw_has_the_density_that_pytorch_gives_it():
 
 @pytest.mark.parametrize(("spread", "rises"), [(0.02, True), (0.8, False)])
 def test_the_temperature_rises_only_while_the_entropy_is_under_its_goal(spread, rises):
-    update = SacUpdate(Chain([Actor(1, 1, 4)]), Critic(1, 1, 4), SETTINGS, spread)
+    update = SacUpdate(Chain([Actor(1, 1, 4)]), Critic(1, 1, 4), SETTINGS, is_finished=False)
+    update.spread.bias.data.fill_(np.log(spread))
     before = update.temperature
     update.train([Batch(*(column.expand(200, *column.shape[1:]) for column in batch_paying(0.0)))] * 4)
     assert (update.temperature > before) == rises
@@ -191,7 +192,7 @@ def test_smooth_noise_is_standard_normal_with_each_lanes_own_memory(env):
     smooth, white = (np.array([drift.draw(moment, shortest) for _ in range(6000)]) for shortest in (0, np.inf))
     assert smooth.std() == pytest.approx(1, abs=0.05)
     memory = (smooth[1:] * smooth[:-1]).mean(axis=(0, 2)) / np.square(smooth).mean(axis=(0, 2))
-    assert memory == pytest.approx(np.exp(-1 / drift.steps[:, 0]), abs=0.03)
+    assert memory == pytest.approx(np.exp(-1 / drift._steps[:, 0]), abs=0.03)
     assert abs((white[1:] * white[:-1]).mean()) < 0.02
 
 

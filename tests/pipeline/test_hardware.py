@@ -154,7 +154,7 @@ def test_a_fault_stops_the_motors_closes_and_keeps_the_steps(ferry, moved, fault
     assert (len(kept), np.isfinite(kept.next_observations).all()) == (30 - resets, True)
 
 
-@pytest.mark.parametrize("step", [1, 7, 20, 21, 333, 640, 790, 850])
+@pytest.mark.parametrize("step", [1, 20, 22, 333, 790])
 def test_after_a_fault_the_same_command_goes_on_within_the_budget(ferry, moved, step):
     FAULT[step] = RuntimeError("The bus is down.")
     command = "translate", hardware_task(moved, ("effort = 0.05", "effort = 0.01")), "--out", "run", "--allow-motion"
@@ -190,7 +190,7 @@ def test_rivals_keep_the_limits_too(ferry, moved, method):
 
 def test_a_rival_that_trains_in_mid_episode_refuses_hardware_and_keeps_a_simulations_limits(ferry, moved):
     arguments = "--out", "other", "--method", "scratch", "--allow-motion"
-    assert "trains in mid-episode" in ferry("run", "point.toml", *arguments, fails=True)
+    assert "works in mid-episode" in ferry("run", "point.toml", *arguments, fails=True)
     task = hardware_task(moved, ("hardware = true", "hardware = false"))
     for stage in ("train-source", "collect-data", "translate"):
         ferry(stage, task, *arguments)

@@ -91,7 +91,7 @@ def test_it_learns_from_logs_without_a_step_and_needs_their_rewards(ferry, learn
     )
     assert {row["steps"] for row in progress()} == {"0"}
     write_dataset(Path("log.h5"), type(data)(**vars(data) | {"rewards": None}))
-    assert "has no rewards" in ferry("train-source", "task.toml", fails=True)
+    assert "needs rewards" in ferry("train-source", "task.toml", fails=True)
 
 
 def test_it_trains_on_from_a_policy_folder_and_never_hands_back_a_worse_one(ferry):

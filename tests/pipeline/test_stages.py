@@ -172,7 +172,7 @@ def test_a_stage_run_too_early_says_what_to_run(finished, ferry):
         (("", ""), ("--camera", "top"), "Unknown camera 'top'"),
         (("", ""), ("--target-transitions", 1000), "budget"),
         (("", ""), ("--episodes", 1), "episodes"),
-        (("", ""), ("--device", "tpu"), "Choose from: cpu"),
+        (("", ""), ("--device", "tpu"), "Choose from: auto, cpu"),
     ],
 )
 def test_mistakes_show_before_any_training(finished, ferry, change, options, message):

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -93,8 +94,10 @@ def test_a_killed_run_is_tried_again_a_failed_one_stops_none_and_the_same_comman
 
 
 @pytest.fixture
-def cluster(tmp_path_factory):
+def cluster(tmp_path_factory, monkeypatch):
     """Yield the address and each node's process. They have one CPU each, and caches that the caller cannot see."""
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"

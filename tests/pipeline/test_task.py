@@ -26,7 +26,7 @@ def test_every_built_in_task_is_listed_and_builds(name, ferry):
         ("steps = 1000", "steps = 1000\nSteps = 500", "given twice"),
         ("= 120", "= nan", "finite number"),
         ("steps = 1000", "steps = 1,000", "not valid TOML.*line 10"),
-        ('[source]\nenv = "toys:Point"', "[source]", "source.env: This is required"),
+        ('[source]\nenv = "toys:Point"', "[source]", "source: env is missing"),
     ],
 )
 def test_a_mistake_is_named_with_its_remedy(tmp_path, old, new, message):

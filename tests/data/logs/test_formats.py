@@ -243,7 +243,7 @@ def test_bad_files_are_refused_by_name(tmp_path):
     for name, cause in {
         "cut.hdf5": "cut short",
         "ragged.hdf5": "5 actions and 3 rewards, so they part at row 3",
-        "vast.hdf5": "past the limits",
+        "vast.hdf5": "past the limit",
         "pickled.npz": "allow_pickle=False",
         "book.xlsx": "format is unknown",
     }.items():

@@ -143,5 +143,5 @@ def test_frames_beside_a_table_follow_its_rows(load, tmp_path, kind):
     data = load(CLEAN)
     np.testing.assert_allclose(data.frames[:, 0, 0, 0], [0, 40, 80, 120, 160], atol=3)
     np.testing.assert_allclose(data.next_frames[:, 0, 0, 0], [40, 80, 80, 160, 200], atol=3)
-    with pytest.raises(ferry.FerryError, match=r"5 rows, and .* has 6 frames"):
+    with pytest.raises(ferry.FerryError, match=r"5 rows, and .* has more frames"):
         load(CLEAN.rsplit("1,0.1,", 1)[0])
