@@ -189,7 +189,7 @@ def test_a_step_that_gains_nothing_is_taken_back():
 def test_smooth_noise_is_standard_normal_with_each_lanes_own_memory(env):
     drift = Drift(Domain(recipe(env)).spaces, 8, np.random.default_rng(0))
     moment = Moment(*[np.zeros(8, bool)] * 4)
-    smooth, white = (np.array([drift.draw(moment, shortest) for _ in range(6000)]) for shortest in (0, np.inf))
+    smooth, white = (np.array([drift.draw(moment, each) for _ in range(6000)]) for each in (True, False))
     assert smooth.std() == pytest.approx(1, abs=0.05)
     memory = (smooth[1:] * smooth[:-1]).mean(axis=(0, 2)) / np.square(smooth).mean(axis=(0, 2))
     assert memory == pytest.approx(np.exp(-1 / drift._steps[:, 0]), abs=0.03)

@@ -19,6 +19,8 @@ from ferry.pipeline.sweeps.plan import SweepSettings, plan
 
 TINY = [("steps = 4000", "steps = 600"), ("= 3000", "= 300"), ("effort = 0.05", "effort = 0.002"), ("= 10\n", "= 2\n")]
 TARGET = 'env = "toys:Point"\nhardware'
+LOOPBACK = "127.0.0.2"
+"""Ray takes 127.0.0.1 to mean the machine's outer address."""
 OUT = Path("runs/sweeps/many")
 
 
@@ -99,10 +101,10 @@ def cluster(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+        probe.bind((LOOPBACK, 0))
+        address = f"{LOOPBACK}:{probe.getsockname()[1]}"
     ray, nodes = Path(sys.executable).with_name("ray"), {}
-    common = ["--block", "--num-cpus=1", "--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
+    common = ["--block", "--num-cpus=1", f"--node-ip-address={LOOPBACK}", "--object-store-memory=100000000"]
     roles = {
         "head": ["--head", f"--port={address.partition(':')[2]}", "--include-dashboard=false"],
         "second": [f"--address={address}"],
@@ -110,7 +112,7 @@ def cluster(tmp_path_factory, monkeypatch):
     try:
         for name, role in roles.items():
             environment = os.environ | {"TEST_NODE": name, "RAY_USAGE_STATS_ENABLED": "0", "PYTHONUNBUFFERED": "1"}
-            environment |= {"RAY_health_check_period_ms": "300", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+            environment |= {"RAY_health_check_period_ms": "300"}
             nodes[name] = subprocess.Popen(
                 [ray, "start", *common, *role],
                 env=environment,
