@@ -1,6 +1,7 @@
 """The policy folder: tensors in safetensors, the rest in JSON, so that loading runs no code."""
 
 import json
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import safetensors.torch
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from ferry.base.errors import FerryError, explained, require_choice
 from ferry.base.files import atomic_path, format_header, hash_path, hash_value, read_json, require_format, write_json
@@ -109,12 +111,26 @@ def _read_header(folder: Path) -> dict[str, Any]:
     return header
 
 
+class _Allowance(TorchFunctionMode):
+    """Adds up the tensors that are about to be made, and refuses far more than `weights` could fill.
+
+    Building on the meta device would do too, but takes seconds to import what it needs.
+    """
+
+    def __init__(self, weights: Path) -> None:
+        super().__init__()
+        self._name, self._stored, self._declared = weights.name, weights.stat().st_size if weights.exists() else 0, 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.empty, torch.zeros, torch.ones, torch.full, torch.eye):
+            shape = (args[0], args[-1]) if func is torch.eye else args if isinstance(args[0], int) else args[0]
+            self._declared += 4 * math.prod(shape)
+            require_plausible(self._name, self._declared, self._stored)
+        return func(*args, **kwargs or {})
+
+
 def _built(make: Callable[[], Module], weights: Path, expected_hash: str) -> Module:
-    """Return the module with its weights. It is first built without memory, to see that its sizes are plausible."""
-    with torch.device("meta"):
-        declared = sum(tensor.nbytes for tensor in make().state_dict().values())
-    require_plausible(weights.name, declared, weights.stat().st_size if weights.exists() else 0)
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), _Allowance(weights):
         module = make()
     read_weights(weights, expected_hash, module)
     return module

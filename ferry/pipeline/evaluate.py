@@ -26,7 +26,6 @@ from ferry.pipeline.task import EvaluateSettings
 from ferry.report.beliefs import Witness
 from ferry.report.footage import PANEL_PIXELS, RAY_PIXELS, Performance, perform
 from ferry.report.normalised import normalised_score
-from ferry.report.page import write_page
 from ferry.report.statistics import summarise
 from ferry.report.summary import POLICIES, as_text, summary
 from ferry.report.videos import Imagine, write_videos
@@ -105,6 +104,8 @@ def produce(run: Run, settings: EvaluateSettings, folder: Path) -> dict[str, Any
         "renderer": picture.renderer if (picture := translated.spaces.picture) else None,
     }
     report = summary(run.task.name, run.seed, run.results("translate"), results)
+    from ferry.report.page import write_page  # No other stage should wait for matplotlib.
+
     write_page(folder / "report.html", report, run.task.settings.description, run.results("train-source"))
     return results
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy  # Its stats take a second to import, and so are left until they are used.
 
 from ferry.domains.rollout import Scores
 
@@ -15,13 +15,15 @@ RESAMPLINGS = 5000
 def mean_interval(values: np.ndarray) -> dict[str, float]:
     """Return Student's t interval for the mean of two or more values."""
     mean = float(values.mean())
-    margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5)
+    margin = float(
+        scipy.special.stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * values.std(ddof=1) / len(values) ** 0.5
+    )
     return {"mean": mean, "low": mean - margin, "high": mean + margin}
 
 
 def rate_interval(successes: np.ndarray) -> dict[str, float]:
     """Return Wilson's interval, which keeps a width even when every episode succeeds."""
-    interval = stats.binomtest(int(successes.sum()), len(successes)).proportion_ci(CONFIDENCE, method="wilson")
+    interval = scipy.stats.binomtest(int(successes.sum()), len(successes)).proportion_ci(CONFIDENCE, method="wilson")
     return {"mean": float(successes.mean()), "low": float(interval.low), "high": float(interval.high)}
 
 
@@ -30,10 +32,10 @@ def middle_mean_interval(groups: Sequence[Sequence[float]]) -> dict[str, float]:
 
     This is the stratified bootstrap of Agarwal et al. (2021). Groups of one value give no interval.
     """
-    found, generator = {"mean": float(stats.trim_mean(np.concatenate(groups), 0.25))}, np.random.default_rng(0)
+    found, generator = {"mean": float(scipy.stats.trim_mean(np.concatenate(groups), 0.25))}, np.random.default_rng(0)
     if max(map(len, groups)) > 1:
         resampled = np.hstack([generator.choice(group, (RESAMPLINGS, len(group))) for group in groups])
-        ends = np.quantile(stats.trim_mean(resampled, 0.25, axis=1), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+        ends = np.quantile(scipy.stats.trim_mean(resampled, 0.25, axis=1), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
         found |= {"low": float(ends[0]), "high": float(ends[1])}
     return found
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from ferry.data.transitions import Transitions
 from ferry.transfer.correspondence import Correspondence, main_matches
@@ -42,7 +42,9 @@ def _strongest(data: Transitions) -> Lag:
     rest = unexplained(data, lagged)
     ratios = np.array([unexplained(data, lagged[:lag] + lagged[lag + 1 :]) / rest for lag in range(count)])
     effects, freedom = np.log(ratios).mean(axis=1), len(data) - readings - count * size - 1
-    chance = stats.f.sf((ratios[effects.argmax()].max() - 1) * freedom / size, size, freedom) * readings * count
+    chance = (
+        special.fdtrc(size, freedom, max(ratios[effects.argmax()].max() - 1, 0) * freedom / size) * readings * count
+    )
     inner, earlier = data[~data.ended], [each[~data.ended] for each in lagged]
     upcoming = np.roll(lagged[0], -1, axis=0)[~data.ended]
     early = np.log(unexplained(inner, earlier) / unexplained(inner, [*earlier, upcoming])).mean()

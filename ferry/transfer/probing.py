@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from ferry.data.transitions import Transitions, concatenate
 from ferry.domains.simulator import Simulator, uniform
@@ -58,7 +58,7 @@ def _chance_of_effect(data: Transitions, lag: int) -> float:
         unexplained(each, []) / unexplained(each, [actions]) for each in (data, sizes)[: 1 + bool(data.spaces.choices)]
     ]
     ratios = (np.concatenate(gains) - 1) * freedom / actions.shape[1]
-    return float(stats.f.sf(ratios.max(), actions.shape[1], freedom)) * len(ratios)
+    return float(special.fdtrc(actions.shape[1], freedom, max(ratios.max(), 0))) * len(ratios)
 
 
 def unexplained(data: Transitions, actions: list[np.ndarray]) -> np.ndarray:
