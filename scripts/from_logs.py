@@ -3,21 +3,19 @@
 Run make_datasets.py first.
 """
 
-import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 import tyro
 from make_datasets import path_of
 from raw import RawFile, Row
-from solve import domain_of
+from solve import domain_of, fresh_folder
 
 import ferry
-from ferry.base.files import read_json, remove
+from ferry.base.files import read_json
 from ferry.base.settings import read_toml
 from ferry.data.store import write_dataset
 from ferry.domains.rollout import score
@@ -60,9 +58,7 @@ def source_of(job: Job, folder: Path) -> dict[str, Any]:
 
 
 def measure(job: Job) -> Row:
-    remove(folder := Path("runs/table", "-".join(filter(None, job))))
-    torch.set_num_threads(1)
-    os.environ["FERRY_CACHE"] = str(folder.resolve() / "cache")  # A cached policy would give a false time.
+    folder = fresh_folder(job)
     source, row, start = source_of(job, folder) | {"learner": job.learner}, Row(), time.perf_counter()
     env, options = source.get("env", CHEETAH), {"out": folder / "run", "seed": int(job.seed), "device": "cpu"}
     if job.suite == "transfer":

@@ -161,11 +161,16 @@ def classical(job: Job, folder: Path) -> Row:
     return {"steps": len(data)} | row | (hill_score(policy) if "Hill" in job.task else {})
 
 
-def measure(job: Job) -> Row:
+def fresh_folder(job: tuple[str, ...]) -> Path:
+    """Return an empty folder for the job, and set this process up to time it."""
     remove(folder := Path("runs/table", "-".join(filter(None, job)).replace("/", "-")))
     torch.set_num_threads(1)  # Beside another worker, more threads would wait for each other at every step.
     os.environ["FERRY_CACHE"] = str(folder.resolve() / "cache")  # A cached policy would give a false time.
-    start = time.perf_counter()
+    return folder
+
+
+def measure(job: Job) -> Row:
+    folder, start = fresh_folder(job), time.perf_counter()
     if job.suite == "hindsight":
         source = load_task(job.task).settings.source.model_dump(exclude_unset=True)
         source["settings"]["hindsight"] = job.variant

@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -41,14 +42,14 @@ def read_dataset(path: Path) -> Transitions:
         file = open_hdf5(path)
         require_format(path, file.attrs, "dataset", FORMAT_VERSION)
         spaces = Spaces.model_validate_json(file.attrs["spaces"])
-        columns = {name: file[name][()] for name in (*COLUMNS, *FRAME_COLUMNS) if name in file}
+        columns: dict[str, Any] = {name: file[name][()] for name in (*COLUMNS, *FRAME_COLUMNS) if name in file}
         if _digest(file, columns) != file.attrs["sha256"]:
             raise FerryError(f"{path} was altered after it was written. Restore it or collect it again.")
         if spaces.picture:
             images = file[IMAGES]
             frames = handles(Frame(images, index) for index in range(len(images)))
             columns |= {name: frames[columns[name]] for name in FRAME_COLUMNS}
-        return Transitions(spaces=spaces, origin=file.attrs["origin"], **{"rewards": None} | columns)
+        return Transitions(spaces=spaces, origin=file.attrs["origin"], rewards=columns.pop("rewards", None), **columns)
 
 
 def _digest(file: h5py.File, columns: dict[str, np.ndarray]) -> str:
@@ -56,7 +57,7 @@ def _digest(file: h5py.File, columns: dict[str, np.ndarray]) -> str:
     shapes = {name: (column.shape, column.dtype.str) for name, column in columns.items()}
     digest = hashlib.sha256(hash_value([file.attrs["spaces"], file.attrs["origin"], shapes]).encode())
     for name in sorted(columns):
-        digest.update(np.ascontiguousarray(columns[name]))
+        digest.update(np.ascontiguousarray(columns[name]).data)
     return digest.hexdigest()
 
 

@@ -174,7 +174,7 @@ def _take_over_contacts(model: mujoco.MjModel, geom: int, factor: float) -> bool
     if not partners.size:
         return False
     partner = max(partners, key=lambda other: (welds[other] == 0, model.geom_friction[other, 0]))
-    both = [geom, partner]
+    both = [geom, int(partner)]
     deciding = [index for index in both if model.geom_priority[index] == model.geom_priority[both].max()]
     model.geom_friction[geom] = factor * _mixed_friction(model, model.geom_friction[deciding])
     model.geom_condim[geom] = model.geom_condim[deciding].max()

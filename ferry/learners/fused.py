@@ -1,6 +1,7 @@
 """TD3's update with its gradients written out, for a CPU. At these sizes, autograd takes longer than the products."""
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -69,8 +70,9 @@ class FusedTd3(ActorCritic):
     def train(self, batches: Iterable[Batch], move_actor: bool = True, restraint: Restraint | None = None) -> None:
         self._is_fused = _is_plain(self.actor)
         if self._is_fused:
-            self._actor, self._later_actor = map(_Network.of_actor, (self.actor, self.slow_actor))
-            self._critics, self._later_critics = map(_Network.of_critic, (self.critic, self.slow_critic))
+            self._actor, self._critics = _Network.of_actor(self.actor), _Network.of_critic(self.critic)
+            self._later_actor = _Network.of_actor(cast(Chain, self.slow_actor))
+            self._later_critics = _Network.of_critic(cast(Critic, self.slow_critic))
             self._first_critic = _Network.of_critic(self.critic, first_only=True)
             self._critic_gradients = [torch.from_numpy(part) for layer in self._critics.gradients for part in layer]
             self._actor_gradients = [torch.from_numpy(part.T) for layer in self._actor.gradients for part in layer]

@@ -21,7 +21,7 @@ from ferry.data.spaces import IMAGE_KEY, LARGEST_SIDE, READINGS_KEY
 def with_frames(steps: Steps, source: Path) -> Steps:
     if not source.exists():
         raise FerryError(f"There are no frames at {source}. Check the path.")
-    frames, shape = [], None
+    frames, shape = list[Frame](), None
     with explained(f"Cannot read the frames in {source}", "Give a video, or a folder of images."):
         for name, pixels in _folder(source) if source.is_dir() else _video(source):
             if pixels.shape != (shape := shape or pixels.shape):
