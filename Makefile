@@ -16,7 +16,7 @@ train-source collect-data translate evaluate: $(READY)
 	$(BIN)/ferry $@ "$(TASK)" --seed $(SEED) $(ARGS)
 
 test: $(READY_FOR_TESTS)
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: $(READY_FOR_TESTS)
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from ferry.models.links import Actor
 from ferry.models.networks import chosen
 from ferry.models.world import World, episode_returns
 
-SPREADS = {"guided": 0.25, "unguided": 0.8, "discrete": 1.5}
+SPREADS = {"fine": 0.25, "coarse": 0.8, "discrete": 1.5}
 """Of the candidates about the plan, as shares of half the action range."""
 SMOOTHNESS = 0.2
 """The correlation of a candidate's successive changes."""
@@ -87,7 +87,9 @@ class Planner:
     def _improve(self, world: World, states: Tensor, plans: Tensor) -> Tensor:
         """Return better `plans`, (count, horizon, action_size), for (count, state_size)."""
         settings, passes = self._settings, CEM_PASSES if self._settings.planner == "cem" else 1
-        kind = "discrete" if world.is_discrete else "guided" if settings.guided else "unguided"
+        # Small changes add up only in a plan that is carried over.
+        is_fine = settings.guided and settings.planner != "shooting"
+        kind = "discrete" if world.is_discrete else "fine" if is_fine else "coarse"
         plans, spreads = plans[:, None], torch.full_like(plans[:, None], SPREADS[kind])
         for _ in range(passes):
             noise = plans.new_empty(len(plans), max(settings.candidates // passes, 2), *plans.shape[2:]).normal_()
