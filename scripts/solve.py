@@ -21,6 +21,7 @@ from ferry.data.replay import Rows
 from ferry.data.store import write_dataset
 from ferry.domains.classic import GridWorld
 from ferry.domains.domain import Domain, Recipe
+from ferry.domains.herd import quickest_domain
 from ferry.domains.rollout import record, rollout, score, uniform
 from ferry.domains.settings import EnvironmentSettings
 from ferry.learners.catalogue import LEARNERS, settings_for
@@ -68,7 +69,7 @@ RAW = RawFile("learners.csv", [Job(*case, seed) for case in _CASES for seed in "
 
 
 def domain_of(env: str, copies: int = 16, **env_kwargs: Any) -> Domain:
-    return Domain(Recipe(EnvironmentSettings(env=env, env_kwargs=env_kwargs), Path()), copies)
+    return quickest_domain(Recipe(EnvironmentSettings(env=env, env_kwargs=env_kwargs), Path()), copies)
 
 
 @contextmanager

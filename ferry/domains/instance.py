@@ -24,6 +24,7 @@ from ferry.domains.settings import Shift
 
 SUCCESS_KEYS = ("is_success", "success", "first_success", "episode_success")
 INSTABILITIES = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
+UNSTABLE = "The physics became unstable. Shorten the model's timestep, or soften the shift."
 
 
 class Outcome(NamedTuple):
@@ -174,7 +175,7 @@ class Instance:
         self._is_over = bool(terminated) or bool(truncated)
         # MuJoCo answers an unstable step by silently resetting, which would be stored as a transition.
         if self._instabilities.tobytes() != self._instabilities_before:
-            raise FerryError("The physics became unstable. Shorten the model's timestep, or soften the shift.")
+            raise FerryError(UNSTABLE)
         reward = 0.0 if self._blind else np.asarray(reward, float).item()
         if math.isnan(reward) and self._missing_reward is not None:
             reward = self._missing_reward

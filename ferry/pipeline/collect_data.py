@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from ferry.base.console import progress_bar
 from ferry.base.errors import FerryError
 from ferry.base.randomness import stream
 from ferry.data.store import write_dataset
 from ferry.data.transitions import Transitions, concatenate
-from ferry.domains.domain import Domain, Recipe
+from ferry.domains.domain import Recipe
+from ferry.domains.herd import quickest_domain
 from ferry.domains.rollout import Behaviour, uniform
 from ferry.domains.target_view import TargetView
 from ferry.learners.exploration import greedy, noisy
@@ -25,8 +27,13 @@ from ferry.transfer.exploring import exploring
 
 FIRST_SHARE = 0.1
 LARGEST_SHARE = 0.8
-# From nearly clean to nearly random, so that the models also know the states that a shifted policy blunders into.
-SOURCE_NOISE = np.geomspace(0.05, 1.2, COPIES)
+THREADS = min(torch.get_num_threads(), 4)
+"""For the physics. It is read here, since a stage leaves PyTorch one thread."""
+
+
+def source_noise(copies: int) -> np.ndarray:
+    """From nearly clean to nearly random, so that the models know the states that a shifted policy blunders into."""
+    return np.geomspace(0.05, 1.2, copies)
 
 
 def settings(run: Run, options: Mapping[str, Any]) -> CollectSettings:
@@ -72,10 +79,10 @@ def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]
             folder / "data" / f"{name}.h5", replace(data, origin="source.logs" if recipe.stand_in else origin)
         )
 
-    def in_source() -> Behaviour:
+    def in_source(copies: int) -> Behaviour:
         if settings.policy == "random":
             return uniform(policy.spaces, generator)
-        return greedy(policy) if settings.policy == "trained" else noisy(policy, SOURCE_NOISE, generator)
+        return greedy(policy) if settings.policy == "trained" else noisy(policy, source_noise(copies), generator)
 
     def in_target(view: TargetView, direct: Policy | None) -> Behaviour:
         if settings.policy == "random" or not (direct or view.spaces.limits):
@@ -86,10 +93,9 @@ def produce(run: Run, settings: CollectSettings, folder: Path) -> dict[str, Any]
 
     with progress_bar("collect-data", settings.source_transitions + wanted, "step") as bar:
         if run.has_source_environment:
-            with Domain(run.source, COPIES) as domain:
-                source = Recording(domain, run.seed, generator).run(
-                    in_source(), settings.source_transitions, bar.update
-                )
+            rows = settings.source_transitions
+            with quickest_domain(run.source, COPIES, THREADS, rows) as domain:
+                source = Recording(domain, run.seed, generator).run(in_source(domain.copies), rows, bar.update)
         else:
             source = run.source_logs.sample(settings.source_transitions, generator)
             bar.update(settings.source_transitions)

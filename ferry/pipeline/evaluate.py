@@ -20,8 +20,8 @@ from ferry.domains.rollout import Behaviour, uniform
 from ferry.domains.simulator import Simulator
 from ferry.learners.exploration import greedy, noisy
 from ferry.models.policy import Policy
-from ferry.pipeline.collect_data import SOURCE_NOISE
-from ferry.pipeline.run import Run
+from ferry.pipeline.collect_data import source_noise
+from ferry.pipeline.run import COPIES, Run
 from ferry.pipeline.task import EvaluateSettings
 from ferry.report.beliefs import Witness
 from ferry.report.footage import PANEL_PIXELS, RAY_PIXELS, Performance, perform
@@ -146,7 +146,7 @@ def _imagination(run: Run, policy: Policy) -> Imagine | None:
     """Return a way to draw the source at any state, unless it cannot be drawn."""
     with Simulator(run.source, seed_stream(run.seed, "likeness")) as simulator, suppress(FerryError):
         studio = simulator.studio(run.task.settings.translate.camera, seed_stream(run.seed, "likeness"))
-        acting = noisy(policy, SOURCE_NOISE, stream(run.seed, "likeness noise"))
+        acting = noisy(policy, source_noise(COPIES), stream(run.seed, "likeness noise"))
         shot = studio.shoot(acting, round(LIKENESS_STEPS / studio.cost), LIKENESS_EPISODE_STEPS)
         return partial(studio.pictures, shot, size=RAY_PIXELS if best_renderer() == RAYS else PANEL_PIXELS)
     return None

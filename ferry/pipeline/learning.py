@@ -14,8 +14,9 @@ from ferry.base.errors import FerryError, explained
 from ferry.base.files import read_json, remove, write_json
 from ferry.data.hindsight import Goals
 from ferry.data.replay import Rows
-from ferry.domains.domain import Domain
+from ferry.domains.domain import Domain, Recipe
 from ferry.domains.goals import find_goals, require_true_rewards
+from ferry.domains.herd import quickest_domain
 from ferry.learners.catalogue import LEARNERS, find_learner, settings_for
 from ferry.learners.classical import FromRows
 from ferry.learners.learner import Learner, Lesson
@@ -100,10 +101,10 @@ def fetch_or_train(
     settings: SourceSettings,
     destination: Path,
     show: Callable[[Sequence[CurvePoint]], object] = lambda curve: None,
-    kind: type[Domain] = Domain,
+    kind: Callable[[Recipe, int], Domain] = quickest_domain,
 ) -> str:
     """Put a policy that was trained in this `kind` of domain at `destination`, and say where it came from."""
-    shelf, learner = "sources" if kind is Domain else kind.__name__, LEARNERS[str(settings.learner)]
+    shelf, learner = "sources" if kind is quickest_domain else kind.__name__, LEARNERS[str(settings.learner)]
     key = {
         "source": run.source_fingerprint,
         "settings": [settings.learner, settings.steps, settings.settings.model_dump(include=set(learner.takes))],

@@ -10,6 +10,7 @@ import numpy as np
 from ferry.base.errors import FerryError
 from ferry.base.randomness import seed_stream, stream
 from ferry.domains.domain import Domain
+from ferry.domains.herd import quickest_domain
 from ferry.domains.rollout import Behaviour, Scores, score, uniform
 from ferry.learners.exploration import greedy
 from ferry.learners.progress import Progress, summary_writer
@@ -91,7 +92,7 @@ def reference_scores(
     run: Run, behaviour: Behaviour, copies: int = COPIES, steps: int = REFERENCE_STEPS
 ) -> tuple[Scores, Scores]:
     """Score `behaviour`, and random actions, from the same starts in the source."""
-    with Domain(run.source, copies) as domain:
+    with quickest_domain(run.source, copies) as domain:
         seeds = list(islice(seed_stream(run.seed, "reference"), min(max(steps // domain.episode_steps, 4), 100)))
         random = uniform(domain.spaces, stream(run.seed, "reference actions"))
         return score(domain, behaviour, seeds), score(domain, random, seeds)
