@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from statistics import fmean
+from typing import Any
 
 import from_logs
 import race
 import solve
-from raw import Row, markdown
+from raw import RawFile, Row, markdown
 
 from ferry.report.normalised import known_returns, normalised_score
 from ferry.report.summary import number
@@ -19,12 +20,12 @@ MEASURES = {
 }
 
 
-def cases(suite: str) -> dict[tuple[str, str, str], list[Row]]:
-    """Return the seeds' rows for each task, learner and variant."""
+def cases(*suites: str, raw: RawFile[Any] = solve.RAW) -> dict[tuple[str, str, str], list[Row]]:
+    """Return the seeds' rows for each value of the three columns between the suite and the seed."""
     found = defaultdict(list)
-    for job, row in solve.RAW.read().items():
-        if job.suite == suite:
-            found[job.task, job.learner, job.variant].append(row)
+    for job, row in raw.read().items():
+        if job.suite in suites:
+            found[job[1:-1]].append(row)
     return found
 
 
@@ -98,14 +99,6 @@ def offline_races() -> str:
     return races(race.OFFLINE_PEER)
 
 
-def logged_cases(*suites: str) -> dict[tuple[str, str, str], list[Row]]:
-    found = defaultdict(list)
-    for job, row in from_logs.RAW.read().items():
-        if job.suite in suites:
-            found[job.learner, job.given, job.variant].append(row)
-    return found
-
-
 def mean(rows: list[Row], key: str = "return") -> float:
     return fmean(float(row[key]) for row in rows)
 
@@ -131,7 +124,7 @@ def offline() -> str:
             f"{normalised_score(mean(rows), reference):.1f}",
             longest(rows),
         ]
-        for (name, data, variant), rows in logged_cases("offline", "imitation").items()
+        for (name, data, variant), rows in cases("offline", "imitation", raw=from_logs.RAW).items()
     )
     return markdown(["Learner", "Data", "Its mean return", "The policy's", "By seed", "Normalised", "Seconds"], lines)
 
@@ -146,7 +139,7 @@ def planning() -> str:
             by_seed(rows),
             longest(rows),
         ]
-        for (_, env, variant), rows in logged_cases("planning").items()
+        for (_, env, variant), rows in cases("planning", raw=from_logs.RAW).items()
     )
     return markdown(["Task", "Steps", "Samples", "The planner, by seed", "The saved network", "Seconds"], lines)
 
@@ -158,7 +151,7 @@ def from_source_logs() -> str:
             *(number(float(row[key])) for key in ("return", "direct_return", "translated_return")),
             f"{float(row['translated_return']) / float(row['return']):.0%}",
         ]
-        for rows in logged_cases("transfer").values()
+        for rows in cases("transfer", raw=from_logs.RAW).values()
         for row in rows
     )
     return markdown(["Seed", "Source", "Direct", "ferry", "Share"], lines)

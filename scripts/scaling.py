@@ -19,6 +19,7 @@ collect = {{ source_transitions = {transitions} }}
 translate = {{ effort = {effort}, rounds = 6 }}
 evaluate = {{ episodes = {episodes}, videos = 1 }}
 """
+SIZES = ("1", "10")
 ACTING = """import ferry, sys
 policy, data = ferry.load_policy(sys.argv[1]), ferry.load_dataset(sys.argv[2])
 for observation in data.observations:
@@ -43,7 +44,7 @@ class Job(NamedTuple):
     size: str
 
 
-RAW = RawFile("scaling.csv", [Job(command, size) for size in ("1", "10") for command in COMMANDS])
+RAW = RawFile("scaling.csv", [Job(command, size) for size in SIZES for command in COMMANDS])
 
 
 def measure(job: Job) -> Row:

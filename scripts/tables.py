@@ -7,6 +7,7 @@ from statistics import fmean
 
 import learner_tables
 import numpy as np
+import speed_tables
 from matplotlib.figure import Figure
 from measure import RAW
 from raw import Row, markdown
@@ -288,7 +289,9 @@ OF_TRANSFER = (
     verdicts,
     calibration,
 )
-TABLES: dict[str, Callable[[], str]] = {each.__name__: each for each in (*OF_TRANSFER, *learner_tables.TABLES)}
+TABLES: dict[str, Callable[[], str]] = {
+    each.__name__: each for each in (*OF_TRANSFER, *learner_tables.TABLES, *speed_tables.TABLES)
+}
 
 if __name__ == "__main__":
     for page in PAGES:

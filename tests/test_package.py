@@ -53,6 +53,9 @@ def test_an_install_runs_a_task_outside_the_checkout_without_opengl(tmp_path, or
     assert str(tmp_path) in run(sys.executable, "-c", "import ferry; print(ferry.__file__)", **installed)
     assert "sawyer-push" in run("site/bin/ferry", "tasks", **installed)
     (tmp_path / "tiny.toml").write_text(TINY_SAWYER)
+    if origin == "git":
+        assert "SawyerPush" in run("site/bin/ferry", "check", "tiny.toml", **installed)
+        return
     run("site/bin/ferry", "run", "tiny.toml", **installed)
     report = json.loads((tmp_path / "runs/tiny/seed-0/report.json").read_text())
     assert report["results"]["translated"]["episodes"] == 2

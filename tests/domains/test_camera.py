@@ -114,3 +114,8 @@ def test_a_pose_follows_the_state_and_holds_what_it_does_not_tell():
     poses = np.column_stack([generator.normal(size=2000), states**2, 2 * states, np.tile([1, 0, 0, 0], (2000, 1))])
     found = poses_at(model, states, poses, np.array([[-0.5], [0.8]]))
     np.testing.assert_allclose(found[:, :3], [[poses[0, 0], 0.25, -1], [poses[0, 0], 0.64, 1.6]], atol=0.02)
+
+
+def test_an_orthographic_cameras_field_is_in_metres():
+    scene = '<mujoco><worldbody><geom size=".1"/><camera name="track" pos="0 0 5" projection="orthographic" fovy="2"/>'
+    assert Rig(mujoco.MjModel.from_xml_string(scene + "</worldbody></mujoco>"), None, {}).lens.spread == 0.2

@@ -46,7 +46,11 @@ class Rig:
         is_free = self._camera.type == int(mujoco.mjtCamera.mjCAMERA_FREE)
         distance = self._camera.distance if is_free or not len(parts) else (position - parts.mean(axis=0)) @ axes[:, 2]
         vertical = axes[2] if abs(axes[2, 2]) < STEEPEST else np.array([0.0, 1.0, 0.0])
-        self.lens = Lens(max(float(distance), 0.01 * model.stat.extent), float(spread), vertical)
+        distance, index = max(float(distance), 0.01 * model.stat.extent), self._camera.fixedcamid
+        if index >= 0 and model.cam_projection[index] == int(mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC):
+            # Its fovy is the view's height in metres, which perspective matches at the robot's distance.
+            spread = model.cam_fovy[index] / 2 / distance
+        self.lens = Lens(distance, float(spread), vertical)
 
     def usual_eye(self, data: mujoco.MjData) -> Eye:
         """Return the camera in the world's frame."""
