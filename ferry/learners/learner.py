@@ -43,7 +43,7 @@ class Lesson:
 
 
 class Learner:
-    """Holds its networks and orders its updates. `training.train` runs it, scores it and saves it."""
+    """Holds its networks and orders its updates. `Training` runs it, scores it and saves it."""
 
     takes: ClassVar[tuple[str, ...]] = ("discount", "environments")
     """Its keys of `[source.settings]`."""

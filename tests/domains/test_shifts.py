@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 import toys
@@ -11,6 +12,7 @@ from support import plain_spaces, random_data, recipe
 from ferry import FerryError
 from ferry.domains.action_shift import ActionShift
 from ferry.domains.domain import Domain
+from ferry.domains.physics_shift import shift_physics
 from ferry.domains.rollout import record, rollout
 from ferry.domains.settings import Shift
 
@@ -115,3 +117,29 @@ def test_a_delay_is_exact_and_ends_with_the_episode(delay):
         applied = (episode.next_observations - episode.observations) / 0.1
         np.testing.assert_allclose(applied[:delay], 0)
         np.testing.assert_allclose(applied[delay:], episode.actions[:-delay], atol=1e-4)
+
+
+SLED = """<mujoco><option fricmix="{mixing}"/><worldbody><geom type="plane" size="1 1 1" friction=".8"/>
+<body name="sled" pos="0 0 .09"><joint name="x" type="slide"/><geom size=".1" friction=".2"/></body></worldbody>
+<actuator><motor joint="x" armature="{armature}" damping="{damping}"/></actuator></mujoco>"""
+
+
+def sled(shift, mixing="max", armature=1, damping=2):
+    model = mujoco.MjModel.from_xml_string(SLED.format(mixing=mixing, armature=armature, damping=damping))
+    shift_physics(model, Shift.parse(shift, "The shift"))
+    data = mujoco.MjData(model)
+    data.qvel = 1
+    mujoco.mj_forward(model, data)
+    return data
+
+
+@pytest.mark.parametrize("mixing", ["max", "min", "geometric"])
+def test_friction_is_scaled_from_what_the_contact_had_however_it_is_mixed(mixing):
+    before, after = (sled(shift, mixing).contact.friction[0, 0] for shift in ({}, {"friction_scale": {"sled": 0.5}}))
+    assert after == pytest.approx(before / 2)
+
+
+def test_a_motors_own_armature_and_damping_are_shifted_with_its_joints():
+    shifted, compiled = sled({"armature": 3, "damping_scale": 2}), sled({}, armature=3, damping=4)
+    assert shifted.qacc == pytest.approx(compiled.qacc)
+    assert shifted.qacc != pytest.approx(sled({}).qacc)
