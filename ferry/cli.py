@@ -86,7 +86,7 @@ class Sweep:
     ray: Annotated[str | None, UNSTATED_DEFAULT, tyro.conf.arg(metavar="ADDRESS")] = None
     """Run on this Ray cluster instead."""
     device: str = "cpu"
-    """As for `ferry run`."""
+    """As for `ferry run`. By default each run has a core, rather than all sharing a GPU."""
     videos: Literal[0, 1, 2, 3] = 0
     """For each run."""
 

@@ -42,7 +42,11 @@ class Job(NamedTuple):
     device: str
 
 
-RAW = RawFile("gpu.csv", [Job(work, device) for work in (*LEARNING, *TRANSLATING) for device in ("cpu", "cuda")])
+RAW = RawFile(
+    "gpu.csv",
+    [Job(work, "cuda") for work in (*LEARNING, *TRANSLATING)]
+    + [Job(work, "cpu") for work in (*LEARNING, "cheetah-armature")],
+)
 
 
 def learning_pace(job: Job) -> Row:

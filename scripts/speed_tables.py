@@ -1,8 +1,9 @@
-"""The tables of results/bench.csv, scaling.csv and kills.csv."""
+"""The tables of results/bench.csv, scaling.csv, gpu.csv and kills.csv."""
 
 from statistics import median
 
 import bench
+import gpu
 import kills
 import scaling
 from raw import Row, markdown
@@ -93,9 +94,33 @@ def growth() -> str:
     return markdown(["Command", "Seconds, from one size to ten times that", "Peak MiB"], lines)
 
 
+def gpu_paces() -> str:
+    found = gpu.RAW.read()
+    lines = (
+        [work, *(f"{int(found[gpu.Job(work, device)]['per_second']):,}" for device in ("cuda", "cpu"))]
+        for work in gpu.LEARNING
+    )
+    return markdown(["HalfCheetah, steps or updates a second", "GPU", "One core"], lines)
+
+
+def gpu_translations() -> str:
+    lines = (
+        [
+            job.work,
+            job.device,
+            row["seconds"],
+            row.get("seeing_seconds", ""),
+            *(f"{int(row[key]):,}" for key in ("source_return", "translated_return")),
+        ]
+        for job, row in gpu.RAW.read().items()
+        if job.work in gpu.TRANSLATING
+    )
+    return markdown(["Task", "Device", "Seconds of `translate`", "Of the image translator", "Source", "ferry"], lines)
+
+
 def killed() -> str:
     found = kills.RAW.read().values()
     return f"{sum(row['same'] == 'True' for row in found)} of {len(found)} killed runs came through, bit for bit."
 
 
-TABLES = (td3_races, collecting, translating, waiting, growth, killed)
+TABLES = (td3_races, collecting, translating, waiting, growth, gpu_paces, gpu_translations, killed)

@@ -23,7 +23,7 @@ class Request:
     """The run folder. By default, runs/<task>/seed-<n>, or runs/<task>/<method>/seed-<n> for a rival."""
     seed: int = 0
     """The same seed repeats a run exactly on the same CPU."""
-    device: str = "cpu"
+    device: str = "auto"
     """Where networks run: cpu, cuda, cuda:N, or auto for a GPU in the work that gains from one."""
     method: Annotated[str | None, UNSTATED_DEFAULT] = None
     """ferry (the default), dcc, direct, unadapted, randomized, finetune, scratch, mpc, an offline learner such as
