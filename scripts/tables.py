@@ -171,6 +171,19 @@ def sources() -> str:
     return markdown(["Learner", "Source", "Direct", "ferry", "By seed", "Share"], lines)
 
 
+def recheck() -> str:
+    lines = (
+        [
+            label(row["task"], [row]),
+            *(mean([row], policy) for policy in ("source", "direct", "translated")),
+            f"{share([row]):.0%}",
+            "; ".join(f"{share([each]):.0%}" for each in benchmark_tasks()[row["task"]]),
+        ]
+        for row in select(suite="recheck")
+    )
+    return markdown(["Task, seed 0", "Source", "Direct", "ferry", "Share", "The first table's shares, by seed"], lines)
+
+
 def cameras() -> str:
     return markdown(
         ["Task, seed 0", "Source", "Before any target data", "ferry", "Without the source's renders", "`dcc`"],
@@ -260,9 +273,8 @@ def calibration() -> str:
 def plot() -> None:
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     for axes, task in zip(figure.subplots(1, len(STUDIED), sharey=True), STUDIED, strict=True):
-        rows = [
-            row for row in select(task=task, seed="0", without="") if not row["suite"].startswith(("imported", "from-"))
-        ]
+        rows = select(task=task, seed="0", without="")
+        rows = [row for row in rows if not row["suite"].startswith(("imported", "from-", "recheck"))]
         for method in dict.fromkeys(row["method"] for row in rows):
             points = sorted(
                 (int(row["target_steps"]), float(row["translated_return"])) for row in rows if row["method"] == method
@@ -282,6 +294,7 @@ OF_TRANSFER = (
     parts,
     imported,
     sources,
+    recheck,
     cameras,
     logs,
     quadruped,
