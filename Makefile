@@ -1,6 +1,6 @@
 TASK ?= sawyer-push
 SEED ?= 0
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 
 BIN := $(VENV)/bin
@@ -24,14 +24,14 @@ lint: $(READY_FOR_TESTS)
 	$(BIN)/mypy
 
 bench: $(READY_FOR_TESTS)
-	$(BIN)/pip install --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/pip install --editable ".[bench]"
 	$(BIN)/python scripts/bench.py --again $(ARGS)
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml .python-version
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --constraint constraints.txt --editable .
+	$(BIN)/pip install --editable .
 	touch $@
 
 $(READY_FOR_TESTS): $(READY)
-	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --editable ".[dev]"
 	touch $@

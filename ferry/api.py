@@ -3,6 +3,7 @@
 Imports are inside the functions, so that help, and mistakes in a task file, do not wait for torch.
 """
 
+# Without this, inspect.signature would look for the names that only the type checker imports.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence

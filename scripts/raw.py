@@ -10,14 +10,13 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from filelock import FileLock
 
 from ferry.base.files import write_text
 
 Row = dict[str, Any]
-Job = TypeVar("Job", bound=tuple[str, ...])
 
 
 def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -42,7 +41,7 @@ def timed(*arguments: object, **variables: str) -> Row:
     return {"seconds": round(time.perf_counter() - start, 2), "mebibytes": mebibytes(usage)}
 
 
-class RawFile(Generic[Job]):
+class RawFile[Job: tuple[str, ...]]:
     """`jobs` are named tuples of text, which are the first columns."""
 
     def __init__(self, name: str, jobs: Sequence[Job]) -> None:

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -35,8 +35,7 @@ def _as_table_or_list(given: Any) -> Any:
 dotted = BeforeValidator(lambda given: _with_dotted_keys(given) if isinstance(given, Mapping) else {"*": given})
 """For a table by pattern, or one value for all."""
 Pairs = Annotated[dict[str, str], BeforeValidator(_with_dotted_keys), Field(default_factory=dict)]
-Value = TypeVar("Value")
-ByColumn = Annotated[list[Value] | dict[str, Value], BeforeValidator(_as_table_or_list)]
+type ByColumn[Value] = Annotated[list[Value] | dict[str, Value], BeforeValidator(_as_table_or_list)]
 """One number for all columns, one for each, or a table by pattern."""
 
 

@@ -28,11 +28,11 @@ class Frame:
         self._reel, self._index = reel, index
 
     @classmethod
-    def holding(cls, pixels: np.ndarray) -> "Frame":
+    def holding(cls, pixels: np.ndarray) -> Frame:
         return cls(pixels[None], 0)
 
     @classmethod
-    def unpacked(cls, packed: bytes, shape: tuple[int, ...], dtype: str) -> "Frame":
+    def unpacked(cls, packed: bytes, shape: tuple[int, ...], dtype: str) -> Frame:
         frame = cls.holding(np.frombuffer(zlib.decompress(packed), dtype).reshape(shape))
         frame.spool()
         return frame
@@ -89,7 +89,7 @@ class FrameArray:
 class _Spool:
     """A temporary file of compressed frames, which lasts as long as any handle on one."""
 
-    _latest: "weakref.ref[_Spool] | None" = None
+    _latest: weakref.ref[_Spool] | None = None
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by the finaliser)
@@ -97,7 +97,7 @@ class _Spool:
         weakref.finalize(self, self._file.close)
 
     @classmethod
-    def shared(cls) -> "_Spool":
+    def shared(cls) -> _Spool:
         spool = (cls._latest() if cls._latest else None) or cls()
         cls._latest = weakref.ref(spool)
         return spool

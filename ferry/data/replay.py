@@ -30,17 +30,17 @@ class Rows(NamedTuple):
         return cls(*(torch.as_tensor(column, dtype=torch.float32, device=device) for column in columns))
 
     @classmethod
-    def join(cls, pieces: Sequence["Rows"]) -> Self:
+    def join(cls, pieces: Sequence[Rows]) -> Self:
         return cls(*map(torch.cat, zip(*pieces, strict=True)))
 
     @property
     def size(self) -> int:
         return len(self.observations)
 
-    def take(self, index: Tensor | slice) -> "Rows":
+    def take(self, index: Tensor | slice) -> Rows:
         return Rows(*(column[index] for column in self))
 
-    def narrowed(self, size: int) -> "Rows":
+    def narrowed(self, size: int) -> Rows:
         """Keep the first `size` columns of the states."""
         return self._replace(
             observations=self.observations[:, :size], next_observations=self.next_observations[:, :size]
@@ -50,7 +50,7 @@ class Rows(NamedTuple):
         """Return `count` row numbers at random, with replacement."""
         return torch.randint(self.size, (count,), device=self.observations.device)
 
-    def draw(self, count: int) -> "Rows":
+    def draw(self, count: int) -> Rows:
         return self.take(self.places(count))
 
 

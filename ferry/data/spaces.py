@@ -48,7 +48,7 @@ def _pick(observation: Any, keys: tuple[str, ...], dtype: Any, expected: object)
         for key in keys:
             observation = observation[key]
         return np.asarray(observation, dtype), name
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         raise FerryError(f"{name} is missing or is not an array of numbers. Expected {expected}.") from None
 
 

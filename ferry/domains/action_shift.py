@@ -22,7 +22,7 @@ class ActionShift:
         self.reset()
 
     @classmethod
-    def of(cls, shift: Shift, spaces: Spaces) -> "ActionShift | None":
+    def of(cls, shift: Shift, spaces: Spaces) -> ActionShift | None:
         """Return None if `shift` leaves commands alone."""
         return cls(shift, spaces) if shift.changes("action_") else None
 

@@ -43,7 +43,8 @@ def choose_landmarks(
     tips = [max(usable[bodies[usable] == leaf], key=reach.__getitem__) for leaf in leaves]
     chosen = tips[:MOST_LANDMARKS] or [usable[0]]
     while len(chosen) < MOST_LANDMARKS:
-        gaps = np.linalg.norm(points[:, usable, None] - points[:, None, chosen], axis=3).mean(axis=0).min(axis=1)
+        offsets = points[:, usable, None] - points[:, None, chosen]
+        gaps = np.linalg.norm(offsets, axis=3).mean(axis=0).min(axis=1)
         if gaps.max() < LEAST_GAP * lens.distance * lens.spread:
             break
         chosen.append(usable[gaps.argmax()])

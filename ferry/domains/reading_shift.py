@@ -30,7 +30,7 @@ class ReadingShift:
         self.spaces = spaces.with_readings(names, (READINGS_KEY,) if spaces.picture else ())
 
     @classmethod
-    def of(cls, shift: Shift, spaces: Spaces) -> "ReadingShift | None":
+    def of(cls, shift: Shift, spaces: Spaces) -> ReadingShift | None:
         """Return None if `shift` leaves readings alone."""
         return cls(shift, spaces) if shift.changes("reading_") else None
 

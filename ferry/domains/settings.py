@@ -60,7 +60,7 @@ class Shift(Settings):
     camera: Annotated[list[Look], as_list] = Field(default_factory=list)
     """A domain takes the first."""
 
-    def for_seed(self, seed: int) -> "Shift":
+    def for_seed(self, seed: int) -> Shift:
         """Return the shift with the one look that a run's seed takes."""
         return self.model_copy(update={"camera": self.camera and [self.camera[seed % len(self.camera)]]})
 

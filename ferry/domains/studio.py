@@ -205,7 +205,8 @@ class ModelStudio(Studio):
         hits = cast(self._model, self._data, eye, rays)
         struck = np.flatnonzero(hits.geoms >= 0)
         shades = (hits.normals[struck] @ (eye.axes @ light[:3])).clip(min=0) + light[3]
-        out[:, struck] = self._classes[hits.geoms[struck]], (FULL_LIGHT * shades).clip(max=255)
+        out[0, struck] = self._classes[hits.geoms[struck]]
+        out[1, struck] = (FULL_LIGHT * shades).clip(max=255)
 
 
 class SketchStudio(Studio):

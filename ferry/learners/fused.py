@@ -23,11 +23,11 @@ class _Network:
         self.gradients = [[np.empty_like(part) for part in layer] for layer in self._layers]
 
     @classmethod
-    def of_actor(cls, chain: Chain) -> "_Network":
+    def of_actor(cls, chain: Chain) -> _Network:
         return cls(chain.actor.standardise, [(layer.weight.T, layer.bias) for layer in chain.actor.network.layers])
 
     @classmethod
-    def of_critic(cls, critic: Critic, first_only: bool = False) -> "_Network":
+    def of_critic(cls, critic: Critic, first_only: bool = False) -> _Network:
         return cls(critic.standardise, [(w[0], b[0]) for w, b in critic.layers] if first_only else critic.layers)
 
     def forward(self, observations: np.ndarray, *actions: np.ndarray) -> np.ndarray:

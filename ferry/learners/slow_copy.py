@@ -1,15 +1,12 @@
 """A target network."""
 
 import copy
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-Network = TypeVar("Network", bound=nn.Module)
 
-
-class SlowCopy(Generic[Network]):
+class SlowCopy[Network: nn.Module]:
     """A copy of `original` whose parameters close a share `rate` of the gap at each `follow`."""
 
     saved = ("module",)

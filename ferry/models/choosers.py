@@ -68,7 +68,7 @@ class Forest(Valuer):
         self.register_buffer("roots", torch.zeros(trees, dtype=torch.int32))
         self.register_buffer("owners", torch.zeros(trees, action_size))
 
-    def become(self, forests: Sequence["Forest"], weight: float = 1.0) -> None:
+    def become(self, forests: Sequence[Forest], weight: float = 1.0) -> None:
         """Make it `weight` times the sum of `forests`."""
         offsets = torch.tensor([0, *(len(each.levels) for each in forests)]).cumsum(dim=0).tolist()
         parts = [

@@ -49,7 +49,7 @@ class Critic(nn.Module):
         """Take a typical reward's size as the unit, so that one set of learning settings suits any reward scale."""
         self.reward_unit.copy_(typical_size(rewards))
 
-    def adapted(self, states: Tensor, action_map: nn.Linear) -> "Critic":
+    def adapted(self, states: Tensor, action_map: nn.Linear) -> Critic:
         """Return a copy for `states`, which may have extra columns, and for actions that `action_map` makes ours."""
         critic, extra = copy.deepcopy(self), states.shape[1] - len(self.standardise.mean)
         critic.sizes |= {"observation_size": states.shape[1], "action_size": action_map.in_features}

@@ -49,7 +49,7 @@ class Dynamics(StepModel):
         return states + self.standardise_change.restore(change)
 
     @torch.no_grad()
-    def adapted(self, rows: Rows, action_map: nn.Linear) -> "Dynamics":
+    def adapted(self, rows: Rows, action_map: nn.Linear) -> Dynamics:
         """Return a copy for `rows`, whose states may have extra columns, and whose actions `action_map` makes ours."""
         model, extra = copy.deepcopy(self), rows.observations.shape[1] - self.state_size
         model.state_size, model.action_size = self.state_size + extra, action_map.in_features

@@ -50,7 +50,7 @@ class Encoder(nn.Module):
         height, width, channels = picture.layout
         self.size, self.state_size = working_size(height, width), state_size
         self.finder = build_backbone(backbone, pretrained, channels, 3 * landmarks)
-        self.finder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.finder.to(memory_format=torch.channels_last)
         self.standardise, self.standardise_state = Standardiser(2 * landmarks + 1), Standardiser(state_size)
         self.head = Mlp([2 * landmarks + 1, HEAD_WIDTH, HEAD_WIDTH, state_size], functional.silu)
         self.shortcut = nn.Linear(2 * landmarks + 1, state_size)

@@ -217,7 +217,7 @@ class Chain(nn.Module):
     def actor(self) -> Actor:
         return next(link for link in self.links if isinstance(link, Actor))
 
-    def rest(self) -> "Chain":
+    def rest(self) -> Chain:
         """Return the links after G, which read translated states."""
         return Chain(self.links[bool(self.state_translator) :])
 

@@ -27,12 +27,12 @@ class Standardiser(nn.Module):
         self._variance: Tensor | float = 0.0
 
     @classmethod
-    def of(cls, rows: Tensor) -> "Standardiser":
+    def of(cls, rows: Tensor) -> Standardiser:
         standardiser = cls(rows.shape[1]).to(rows.device)
         standardiser.observe(rows)
         return standardiser
 
-    def widened(self, rows: Tensor) -> "Standardiser":
+    def widened(self, rows: Tensor) -> Standardiser:
         """Return a fixed copy that takes any further columns' statistics from (rows, size or more)."""
         standardiser, size = Standardiser.of(rows), len(self.mean)
         standardiser.mean[:size], standardiser.scale[:size] = self.mean, self.scale

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -39,7 +39,6 @@ LINKS: dict[str, type[Link]] = {
     "basis": Basis,
     "action-translator": ActionTranslator,
 }
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def write_policy(folder: Path, policy: Policy, critic: Critic | None = None) -> None:
@@ -129,7 +128,7 @@ class _Allowance(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def _built(make: Callable[[], Module], weights: Path, expected_hash: str) -> Module:
+def _built[Module: nn.Module](make: Callable[[], Module], weights: Path, expected_hash: str) -> Module:
     with torch.random.fork_rng(devices=[]), _Allowance(weights):
         module = make()
     read_weights(weights, expected_hash, module)

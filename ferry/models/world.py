@@ -52,7 +52,7 @@ class World:
     """The value of what follows a state at which a rollout stops, if anything knows it."""
 
     @classmethod
-    def around(cls, dynamics: Dynamics | Ensemble, reward: RewardModel, rows: Rows, *more_states: Tensor) -> "World":
+    def around(cls, dynamics: Dynamics | Ensemble, reward: RewardModel, rows: Rows, *more_states: Tensor) -> World:
         def widened(values: Tensor) -> tuple[Tensor, Tensor]:
             low, high = values.aminmax(dim=0)
             margin = MARGIN * (high - low) + 1e-3

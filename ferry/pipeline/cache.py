@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -16,8 +16,6 @@ from ferry.base.files import atomic_path, hash_value, read_json, remove, write_j
 from ferry.models.compute import repeatable
 from ferry.models.policy_file import WEIGHTS, read_weights, write_weights
 
-Content = TypeVar("Content")
-
 
 def cache_folder() -> Path:
     return Path(os.environ.get("FERRY_CACHE") or platformdirs.user_cache_dir("ferry")).expanduser()
@@ -27,7 +25,7 @@ def entry_path(kind: str, key: dict[str, Any]) -> Path:
     return cache_folder() / kind / hash_value(key | {"versions": list(map(version, ("policy-ferry", "mujoco")))})[:24]
 
 
-def cached(
+def cached[Content](
     kind: str, key: dict[str, Any], make: Callable[[Path], None], read: Callable[[Path], Content]
 ) -> tuple[Content, bool]:
     """Return what `read` finds in `key`'s entry, and whether it was there. `make` writes a missing or damaged one."""
@@ -42,7 +40,7 @@ def cached(
     try:
         try:
             return read(entry), True
-        except (FerryError, OSError):
+        except FerryError, OSError:
             remove(entry)
         with atomic_path(entry) as partial:
             make(partial)

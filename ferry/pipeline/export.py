@@ -162,7 +162,7 @@ def _recorded(path: Path, policy: Policy) -> Iterator[list[Any]]:
         reversed(data.episodes()) if data.spaces.observation_parts == policy.spaces.observation_parts else ()
     ):
         frames = [None] * len(episode) if episode.frames is None else [frame.load() for frame in episode.frames]
-        yield list(map(policy.spaces.unflatten, episode.observations, frames))
+        yield list(map(policy.spaces.unflatten, episode.observations, frames, strict=False))
         if (steps := steps + len(episode)) >= CHECKED_STEPS:
             return
 

@@ -47,8 +47,12 @@ class Witness:
     def hand_over(self) -> dict[str, np.ndarray]:
         """Return what it saw in those episodes, as arrays that can be kept."""
         beliefs, truths, frames = zip(*chain.from_iterable(self._seen), strict=True)
-        packed = {"frames": np.frombuffer(b"".join(frames), np.uint8), "frame_sizes": np.array(list(map(len, frames)))}
-        return {"beliefs": np.array(beliefs), "truths": np.array(truths)} | packed
+        return {
+            "beliefs": np.array(beliefs),
+            "truths": np.array(truths),
+            "frames": np.frombuffer(b"".join(frames), np.uint8),
+            "frame_sizes": np.array(list(map(len, frames))),
+        }
 
     def take_in(self, group: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Keep what was handed over, and return the group's other columns."""

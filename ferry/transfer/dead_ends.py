@@ -41,7 +41,7 @@ class DeadEnds:
         return not data.terminated.any() and data.ages.max() > HORIZONS / (1 - discount)
 
     @classmethod
-    def find(cls, policy: Policy, critic: Critic, models: SourceModels) -> "DeadEnds | None":
+    def find(cls, policy: Policy, critic: Critic, models: SourceModels) -> DeadEnds | None:
         """Return None unless the source's own episodes show them."""
         rows, horizon = models.rows, 1 / (1 - policy.notes["discount"])
         random = float(models.reference.rewards.mean()) * horizon

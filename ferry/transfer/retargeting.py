@@ -39,7 +39,7 @@ class Arm:
     """Empty unless every joint has one."""
 
     @classmethod
-    def of(cls, robot: Robot) -> "Arm | None":
+    def of(cls, robot: Robot) -> Arm | None:
         skeleton, names = robot.skeleton, robot.spaces.observation_names
         if skeleton is None:
             return None

@@ -38,7 +38,7 @@ class Signature:
     """(channels, features): drift from the start, and skew. They tell a system from its own negative."""
 
     @classmethod
-    def of(cls, data: Transitions) -> "Signature":
+    def of(cls, data: Transitions) -> Signature:
         columns = np.hstack([data.observations, data.spaces.normalise(data.actions)]).astype(float)
         mean, scale = columns.mean(axis=0), columns.std(axis=0)
         scale = np.where(scale > 1e-6 * np.maximum(np.abs(mean), 1e-3), scale, np.inf)

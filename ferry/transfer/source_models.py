@@ -40,7 +40,7 @@ class SourceModels(nn.Module):
         self.dynamics, self.inverse, self.reward = Dynamics(both), InverseDynamics(both), RewardModel(both)
         self.to(self.device)
 
-    def learn(self, effort: Effort) -> "SourceModels":
+    def learn(self, effort: Effort) -> SourceModels:
         learn_models([self.dynamics, self.inverse, self.reward], self._training, effort)
         return self
 

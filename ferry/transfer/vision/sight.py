@@ -119,9 +119,8 @@ def _adapt(
         errors = typical_errors(encoder, footage, Views(camera, share), known)
         found, camera, known = align(errors, camera)
 
-    halves = [
-        fit_view(footage, found[half], ages[half], errors, camera) for half in np.array_split(range(len(ages)), 2)
-    ]
+    middle = -(-len(ages) // 2)
+    halves = [fit_view(footage, found[half], ages[half], errors, camera) for half in (np.s_[:middle], np.s_[middle:])]
     places = np.array([footage.studio.lens.project(footage.points[::50], view) for view in (halves[0], halves[-1])])
     is_loose = np.abs(places[0] - places[1]).mean() > LOOSE_FROM * places[0].std(axis=0).mean()
     doubts = {
