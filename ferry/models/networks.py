@@ -88,7 +88,9 @@ def chosen(scores: Tensor) -> Tensor:
 
 def linear_layer(weight: Tensor, bias: Tensor) -> nn.Linear:
     """Return a layer that holds copies of `weight`, (outputs, inputs), and `bias`."""
-    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+    # On the meta device it would draw no random numbers either, but would import SymPy, which takes most of a second.
+    with torch.random.fork_rng(devices=[]):
+        layer = nn.Linear(weight.shape[1], weight.shape[0])
     layer.weight, layer.bias = (nn.Parameter(part.detach().clone().contiguous()) for part in (weight, bias))
     return layer
 

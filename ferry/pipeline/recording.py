@@ -7,7 +7,7 @@ import torch
 
 from ferry.data.transitions import Transitions
 from ferry.domains.domain import Domain
-from ferry.domains.rollout import Behaviour, Step, record
+from ferry.domains.rollout import Behaviour, Step, merged, record
 from ferry.learners.experience import Experience
 from ferry.models.checkpoints import place, resume, saving
 from ferry.models.compute import CPU
@@ -38,7 +38,9 @@ class Recording:
 
     @property
     def _columns(self) -> list[list[torch.Tensor]]:
-        return [list(map(torch.from_numpy, [*step.transitions.columns().values(), *step[1:]])) for step in self._pieces]
+        # One piece is saved several times as fast as many.
+        pieces = [merged(self._pieces)] if self._pieces else []
+        return [list(map(torch.from_numpy, [*step.transitions.columns().values(), *step[1:]])) for step in pieces]
 
     @_columns.setter
     def _columns(self, pieces: list[list[torch.Tensor]]) -> None:

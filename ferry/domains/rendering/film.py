@@ -66,11 +66,12 @@ class Renderer:
         mujoco.mj_saveModel(self._model, str(folder / "model.mjb"))
         write_json(folder / "look.json", [self._look.model_dump(), self._free])
         command, pipe = [sys.executable, "-m", "ferry.domains.rendering.worker", self._backend], subprocess.PIPE
-        return self._opened.enter_context(
-            subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=self._errors, cwd=folder, env=_environment(self._backend)
-            )
+        worker = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=self._errors, cwd=folder, env=_environment(self._backend)
         )
+        # It has nothing to save, and a graphics driver is slow to shut down.
+        self._opened.callback(self._opened.enter_context(worker).kill)
+        return worker
 
     def close(self) -> None:
         self._opened.close()
