@@ -108,14 +108,13 @@ def gpu_translations() -> str:
         [
             job.work,
             job.device,
-            row["seconds"],
-            row.get("seeing_seconds", ""),
+            row["seconds"] + (f", {seeing} of them on images" if (seeing := row.get("seeing_seconds")) else ""),
             *(f"{int(row[key]):,}" for key in ("source_return", "translated_return")),
         ]
         for job, row in gpu.RAW.read().items()
         if job.work in gpu.TRANSLATING
     )
-    return markdown(["Task", "Device", "Seconds of `translate`", "Of the image translator", "Source", "ferry"], lines)
+    return markdown(["Task", "Device", "Seconds of `translate`", "Source", "ferry"], lines)
 
 
 def killed() -> str:

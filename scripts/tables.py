@@ -172,16 +172,15 @@ def sources() -> str:
 
 
 def recheck() -> str:
+    def shares(rows: list[Row]) -> str:
+        return "; ".join(f"{share([row]):.0%}" for row in rows)
+
     lines = (
-        [
-            label(row["task"], [row]),
-            *(mean([row], policy) for policy in ("source", "direct", "translated")),
-            f"{share([row]):.0%}",
-            "; ".join(f"{share([each]):.0%}" for each in benchmark_tasks()[row["task"]]),
-        ]
-        for row in select(suite="recheck")
+        [label(task, rows), mean(rows, "source"), mean(rows, "direct"), mean(rows), shares(rows), shares(first)]
+        for task, first in benchmark_tasks().items()
+        if (rows := select(suite="recheck", task=task))
     )
-    return markdown(["Task, seed 0", "Source", "Direct", "ferry", "Share", "The first table's shares, by seed"], lines)
+    return markdown(["Task", "Source", "Direct", "ferry", "Share of source, by seed", "In the first table"], lines)
 
 
 def cameras() -> str:

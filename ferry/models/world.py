@@ -46,7 +46,6 @@ class World:
     poor_reward: Tensor
     """What an episode is taken to earn at each step once it has left them."""
     fence: Fence | None = None
-    is_dead_end: Callable[[Tensor], Tensor] | None = None
     is_discrete: bool = False
     worth: Callable[[Tensor], Tensor] | None = None
     """The value of what follows a state at which a rollout stops, if anything knows it."""
@@ -74,8 +73,6 @@ class World:
         if self.fence:
             ranges = self.fence.states
             terminated = torch.maximum(terminated, is_outside(reached[:, : ranges.shape[1]], ranges).any(dim=1))
-        if self.is_dead_end:
-            terminated = torch.maximum(terminated, self.is_dead_end(next_states))
         rows = Rows(states, actions, next_states, rewards.clamp(*self.rewards), terminated, terminated)
         return rows, (reached != next_states).any(dim=1)
 

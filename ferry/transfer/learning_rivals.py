@@ -31,7 +31,7 @@ def offline(kind: type[Offline], settings: LearnerSettings, problem: Problem) ->
     view, reading = problem.target, find_reading(problem)
     while view.remaining > 1:
         view.episode(exploring(problem.direct, view, problem.settings, problem.generator))
-    rows = problem.alive(Trials(problem, reading.translator).rows())
+    rows = Trials(problem, reading.translator).rows()
     spaces = view.spaces.with_readings([f"state[{index}]" for index in range(rows.observations.shape[1])])
     settings = settings.with_options(discount=problem.source.policy.notes["discount"])
     steps, device = problem.effort.of(kind.default_steps), problem.source.models.device
@@ -45,7 +45,7 @@ def planning(problem: Problem) -> Proposal:
     """Plan in a model of the target that starts as F. The guide starts as the source policy, and learns the plans."""
     view, models, effort, reading = problem.target, problem.source.models, problem.effort, find_reading(problem)
     trials = Trials(problem, reading.translator)
-    rows, probe = problem.alive(trials.rows()), trials.rows(reading.probe)
+    rows, probe = trials.rows(), trials.rows(reading.probe)
     translators = matching.first_guess(matching.corresponding(reading.correspondence, models), probe, models)
     translators = matching.match_effects(translators, probe, models, effort)
     source = trainable(problem.source.policy.chain, models.rows.observations, effort)
@@ -60,7 +60,7 @@ def planning(problem: Problem) -> Proposal:
         while (allowed := view.remaining - goal - view.overhead) > 0:
             view.episode(planner.behaviour(world, 1, _reading_through(reading.translator)), allowed)
         planner.teach(effort.share)
-        rows = problem.alive(trials.rows())
+        rows = trials.rows()
     return _proposal(problem, reading, guide, "A planner cannot be saved, so the policy is the network that copied it.")
 
 

@@ -92,7 +92,7 @@ class Judge:
 
     def __init__(self, problem: Problem, reading: Reading) -> None:
         self._problem, self._reading, self._trials = problem, reading, Trials(problem, reading.translator)
-        self.rows, self._returns = problem.alive(self._trials.rows()), dict[Candidate, float]()
+        self.rows, self._returns = self._trials.rows(), dict[Candidate, float]()
         self._episodes = _logged_episodes(problem.first)
 
     @cached_property

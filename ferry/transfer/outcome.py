@@ -37,7 +37,6 @@ def conclude(problem: Problem, trials: Trials, best: Candidate, direct: Candidat
     returns = [trial.translated_return for trial in episodes]
     middle = min(fmean(returns), max(returns))
     rows = trials.rows(concatenate([trial.data for trial in episodes if trial.translated_return >= middle]))
-    rows = problem.alive(rows)
     # Random steps show what the motors do even where the policy holds still.
     to_source = models.read_actions(trials.rows(concatenate([reading.probe, *(trial.data for trial in episodes)])))
     evidence = Evidence(

@@ -18,7 +18,6 @@ from ferry.models.dynamics import Dynamics
 from ferry.models.policy import Policy
 from ferry.models.world import World
 from ferry.transfer.correspondence import Correspondence
-from ferry.transfer.dead_ends import DeadEnds
 from ferry.transfer.direct import direct_policy
 from ferry.transfer.effort import Effort
 from ferry.transfer.exploring import exploring
@@ -67,26 +66,11 @@ class Problem:
         """Whether random actions are out of the question, as the target has limits or cannot be moved."""
         return bool(self.target.spaces.limits) or not self.target.is_live
 
-    @cached_property
-    def dead_ends(self) -> DeadEnds | None:
-        if not DeadEnds.can_be(self.source.data, self.source.policy.notes["discount"]):
-            return None
-        return DeadEnds.find(self.source.policy, self.critic, self.source.models)
-
-    def alive(self, rows: Rows) -> Rows:
-        """Return translated `rows` up to any dead end, which then counts as a fall."""
-        return self.dead_ends.cut(rows) if self.dead_ends else rows
-
     def world(self, dynamics: Dynamics, rows: Rows, *more_states: Tensor) -> World:
         """Return a model of the target, with its limits, around translated `rows`."""
         world = World.around(dynamics, self.source.models.reward, rows, *more_states)
         fence = fence_of(self.correspondence, self.source.models.device)
-        return replace(
-            world,
-            fence=fence,
-            is_dead_end=self.dead_ends.holds if self.dead_ends else None,
-            is_discrete=bool(self.target.spaces.choices),
-        )
+        return replace(world, fence=fence, is_discrete=bool(self.target.spaces.choices))
 
     @cached_property
     def direct(self) -> Policy | None:

@@ -64,7 +64,7 @@ class Refinement:
 
     def improve(self, rows: Rows, pace: float) -> Policy:
         """Learn from target `rows`, with translated states and rewards, at `pace` times the full rate."""
-        effort, model, rows = self._problem.effort, self.dynamics, self._problem.alive(rows)
+        effort, model = self._problem.effort, self.dynamics
         fit(model.parameters(), model.loss, rows, effort.of(self._model_steps), MODEL_RATE, effort.advance)
         self._model_steps = MODEL_STEPS
         actor = self._learning.improve(rows, pace)

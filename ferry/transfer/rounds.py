@@ -89,7 +89,7 @@ class Rounds:
     def _last_world(self) -> tuple[World, Tensor]:
         """The models as the last round left them, and states to start from."""
         assert self._refinement
-        world = self._problem.world(self._refinement.dynamics, self._problem.alive(self._trials.rows()))
+        world = self._problem.world(self._refinement.dynamics, self._trials.rows())
         return world, self._trials.first_states(IMAGINED_EPISODES)
 
     def _propose(self, readings: int, matchings: int, refinings: int) -> Iterator[Candidate]:

@@ -30,8 +30,6 @@ ACTOR_RATE = 3e-4
 CRITIC_RATE = 1e-3
 AVERAGING = 0.2
 FALL_COST_SHARE = 1.5
-DEAD_END_SHARE = 0.08
-"""Noisy rollouts meet dead ends far more often than the target does, and the whole cost would make the gait timid."""
 STRIDE = 0.2
 """How far a typical action moves in one round, as a share of half its range."""
 
@@ -49,8 +47,6 @@ class ValueLearning:
         self._return_steps = max(self._rollout_steps // RETURNS_PER_ROLLOUT, FEWEST_RETURN_STEPS)
         self._learner = actor_critic_for(problem.target.spaces)(copy.deepcopy(self._last), critic, LearnerSettings())
         self._fall_cost = FALL_COST_SHARE * return_lost_by_ending(self._models.rows)
-        if problem.dead_ends:
-            self._fall_cost = DEAD_END_SHARE * return_lost_by_ending(problem.alive(self._models.rows))
         if (limits := problem.target.spaces.limits) and limits.readings:
             # Where steps cost reward, running into a limit must not pay.
             self._fall_cost += max(-float(self._models.reference.rewards.mean()), 0) / (1 - self._discount)

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from ferry.models.links import Actor, Chain
 from ferry.models.policy import Policy
 from ferry.models.world import imagine
 from ferry.transfer.calming import Calming
-from ferry.transfer.dead_ends import DeadEnds
 from ferry.transfer.trials import Candidate, Trials
 
 POINT = recipe("toys:Point")
@@ -65,17 +63,3 @@ def test_an_actor_is_calmed_only_if_it_is_faster_than_allowed(models, allowed, i
         before = rate(policy)
         Calming(given).calm(policy.chain.actor, Rows.of(data, CPU))
     assert rate(policy) < 0.7 * before if is_changed else rate(policy) == before
-
-
-def test_a_dead_end_ends_the_episode_and_a_stumble_does_not():
-    def critic(states, actions, first_only):
-        return states[:, :1].T
-
-    critic.reward_unit = 1
-    values = torch.tensor([9.0] * 5 + [0] * 3 + [9] * 30 + [0] * 20 + [9] + [0] * 41 + [9] * 50)
-    states, ended = values[:, None].repeat(1, 2), (torch.arange(150) % 50 == 49) & (torch.arange(150) > 50)
-    rows = Rows(states, states, states, torch.arange(150.0), torch.zeros(150), ended.float())
-    kept = DeadEnds(steering(1), critic, 5).cut(rows)
-    assert kept.rewards.tolist() == [*range(39), *range(100, 150)]
-    assert kept.rewards[kept.terminated > 0].tolist() == [38]
-    assert DeadEnds.find(steering(1), critic, SimpleNamespace(rows=rows, reference=rows)) is None
