@@ -2,6 +2,7 @@
 
 import mujoco
 import numpy as np
+from scipy.linalg import lapack
 
 DAMPING = 1e-4
 POSTURE_PULL = 0.3
@@ -31,8 +32,9 @@ class HandController:
             # Turning about the vertical is left free, so five of the six rows count.
             jacobian = self._jacobian[:5, :joints]
             pointing = data.site_xmat[self._site, 2::3]
-            error = np.append(position - data.site_xpos[self._site], (-pointing[1], pointing[0]))
+            error = np.concatenate([position - data.site_xpos[self._site], (-pointing[1], pointing[0])])
             pull = POSTURE_PULL * (self._posture - angles)
-            effort = np.linalg.solve(jacobian @ jacobian.T + self._damping, error - jacobian @ pull)
+            # NumPy's solve spends several times as long on its checks as on so small a system.
+            effort = lapack.dgesv(jacobian @ jacobian.T + self._damping, error - jacobian @ pull)[2]
             angles = angles + pull + jacobian.T @ effort
         return angles

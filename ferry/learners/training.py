@@ -26,6 +26,8 @@ from ferry.models.snapshots import restore, snapshot
 
 EVALUATIONS = 20
 STEPS_PER_EVALUATION = 5_000
+EPISODES_PER_EVALUATION = 25
+"""At most. It only names the finalists, and with short episodes would take as many steps as the training."""
 FINALISTS = 4
 FINAL_STEPS = 20_000
 FEWEST_EPISODES = 3
@@ -86,7 +88,8 @@ class Training:
     @torch.no_grad()
     def _evaluate(self) -> Scores:
         learner = self._learner
-        scores, data = self._try(greedy(learner.policy), STEPS_PER_EVALUATION, f"curve {len(self.curve)}")
+        allowance = min(STEPS_PER_EVALUATION, EPISODES_PER_EVALUATION * self._testing.episode_steps)
+        scores, data = self._try(greedy(learner.policy), allowance, f"curve {len(self.curve)}")
         seen = torch.as_tensor(data.observations, device=self._lesson.device)
         values = learner.values(seen[data.ages == 0])
         point = CurvePoint(

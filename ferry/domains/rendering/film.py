@@ -49,12 +49,18 @@ class Renderer:
 
     def draw(self, pose: np.ndarray) -> np.ndarray:
         """Return (height, width, 3) uint8."""
+        self.request(pose)
+        return self.receive()
+
+    def request(self, pose: np.ndarray) -> None:
         worker = self._worker = self._worker or self._start()
-        assert worker.stdin and worker.stdout  # noqa: PT018
-        frame = np.empty((*self._look.size, 3), np.uint8)
+        assert worker.stdin
         with suppress(BrokenPipeError):
             os.write(worker.stdin.fileno(), pose.tobytes())
-        if worker.stdout.readinto(frame) < frame.nbytes:  # type: ignore[attr-defined]
+
+    def receive(self) -> np.ndarray:
+        frame = np.empty((*self._look.size, 3), np.uint8)
+        if self._worker.stdout.readinto(frame) < frame.nbytes:  # type: ignore[union-attr]
             self._errors.seek(0)
             cause = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
             raise FerryError(f"The {self._backend} renderer stopped ({cause}). Try MUJOCO_GL=disable.")
@@ -81,7 +87,13 @@ class Renderer:
 def film(model: mujoco.MjModel, poses: np.ndarray, camera: str | None, size: int, backend: str) -> Iterator[np.ndarray]:
     """Yield one (size, size, 3) uint8 frame for each pose. With no `camera`, use "track" or the model's free view."""
     with closing(Renderer(model, Look(size=(size, size), name=camera), backend)) as renderer:
-        yield from map(renderer.draw, poses)
+        # The next frame is drawn while the caller is busy, so a video's panels share the cores.
+        renderer.request(poses[0])
+        for pose in poses[1:]:
+            frame = renderer.receive()
+            renderer.request(pose)
+            yield frame
+        yield renderer.receive()
 
 
 def _environment(renderer: str) -> dict[str, str]:
