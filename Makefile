@@ -4,6 +4,7 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install
 READY := $(VENV)/installed
 READY_FOR_TESTS := $(VENV)/installed-dev
 
@@ -24,14 +25,14 @@ lint: $(READY_FOR_TESTS)
 	$(BIN)/mypy
 
 bench: $(READY_FOR_TESTS)
-	$(BIN)/pip install --editable ".[bench]"
+	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python scripts/bench.py --again $(ARGS)
 
 $(READY): pyproject.toml .python-version
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 $(READY_FOR_TESTS): $(READY)
-	$(BIN)/pip install --editable ".[dev]"
+	$(INSTALL) --editable ".[dev]"
 	touch $@
