@@ -52,7 +52,7 @@ def incidents_text(counts: dict[str, int]) -> str:
         return ""
     more = {
         "reading_limit_hits": "{:,} ended at a reading's limit.",
-        "cut_short": "{:,} went clearly worse and were cut short.",
+        "cut_short": "{:,} went clearly worse or got stuck, and were cut short.",
         "action_range_hits": "The limits held {:,} step(s) to an action's range.",
         "action_change_hits": "The limits slowed {:,} step(s).",
     }

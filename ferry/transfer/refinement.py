@@ -62,11 +62,13 @@ class Refinement:
             critic = problem.critic.adapted(rows.observations, self._to_source)
             self._learning = ValueLearning(problem, actor, critic, self.dynamics, self._source_states)
 
-    def improve(self, rows: Rows, pace: float) -> Policy:
+    def improve(self, rows: Rows, pace: float, is_stuck: bool = False) -> Policy:
         """Learn from target `rows`, with translated states and rewards, at `pace` times the full rate."""
         effort, model = self._problem.effort, self.dynamics
         fit(model.parameters(), model.loss, rows, effort.of(self._model_steps), MODEL_RATE, effort.advance)
         self._model_steps = MODEL_STEPS
+        if isinstance(self._learning, ValueLearning):
+            self._learning.expect(is_stuck)
         actor = self._learning.improve(rows, pace)
         self._calming.calm(actor, rows)
         chain = Chain([self._reader, actor])

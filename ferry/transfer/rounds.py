@@ -122,7 +122,8 @@ class Rounds:
             if collapses == patience:
                 self._refinement.start_from(None if best is leader else best.policy, rows())
                 collapses, caution = 0, caution * slowing
-            candidate = Candidate(f"refined {number + 1}", self._refinement.improve(rows(), caution * float(pace)))
+            policy = self._refinement.improve(rows(), caution * float(pace), self._trials.is_stuck(best))
+            candidate = Candidate(f"refined {number + 1}", policy)
             yield candidate
             if candidate.trials:
                 bar = random + USEFUL_SHARE * (best.standing - random)

@@ -1,6 +1,7 @@
 """Running candidate policies in the target, and judging them by translated reward."""
 
 from dataclasses import dataclass, field
+from functools import cache, partial
 from statistics import fmean
 
 import numpy as np
@@ -16,7 +17,7 @@ from ferry.models.policy import Policy
 from ferry.transfer.exploring import exploring
 from ferry.transfer.problem import Problem
 from ferry.transfer.state_cycle import translated_rows
-from ferry.transfer.watch import Watch, window_steps
+from ferry.transfer.watch import Pace, Standstill, Watch, window_steps
 
 FEWEST_TESTS = 5
 SHORTEST_SHARE = 0.2
@@ -35,6 +36,7 @@ class Trial:
     translated_return: float = 0.0
     """Scaled up to a whole episode's length if it was cut."""
     given_up: bool = False
+    is_stuck: bool = False
     rewards: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
 
@@ -85,6 +87,7 @@ class Trials:
         self.tests = tests or Tests(problem.target)
         self._random_reward = float(problem.source.models.reference.rewards.mean())
         self._log: list[tuple[Candidate, Trial]] = []
+        self._standstill_for = cache(partial(Standstill.of, problem.source))
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -110,6 +113,11 @@ class Trials:
         starts = self.rows(data).observations[data.ages == 0]
         return starts[torch.arange(count) % len(starts)]
 
+    def is_stuck(self, best: Candidate) -> bool:
+        """Whether episodes have got stuck, and even the `best` candidate earns no more than a stuck robot may."""
+        has_stuck = any(trial.is_stuck for _, trial in self._log)
+        return has_stuck and best.standing < self._standstill.reward * self._view.episode_steps
+
     def summary(self) -> list[dict[str, object]]:
         """List the episodes, for the report."""
         fields = ("purpose", "target_steps", "whole", "translated_return")
@@ -121,7 +129,7 @@ class Trials:
         while left > max(steps * SHORTEST_SHARE, 1) and self._view.remaining > 1 and not candidate.was_cut_short:
             left -= self._run(candidate, EXPLORING, left - 1) + self._view.overhead
             # A short episode's opening says little about its return, so only whole ones are started.
-            if left <= self._view.episode_steps < steps:
+            if left <= self._view.episode_steps < steps and not candidate.trials[-1].is_stuck:
                 return
 
     def test(self, candidate: Candidate, steps: float, purpose: str = CHOOSING) -> None:
@@ -150,18 +158,27 @@ class Trials:
             behaviour = exploring(candidate.policy, view, problem.settings, problem.generator)
         else:
             behaviour = noisy(candidate.policy, np.zeros(1), problem.generator)
-        others = [each for each in self.candidates if each is not candidate]
-        if purpose == EXPLORING and view.spaces.limits and others:
-            best = max(others, key=lambda each: each.standing)
-            reward, window = problem.source.models.reward, window_steps(view.episode_steps)
-            paces = [trial.rewards for trial in best.trials]
-            watch = Watch(behaviour, self._reader, reward, paces, self._random_reward, window)
-            data, whole = view.episode(watch, limit, watch.is_clearly_worse)
-            given_up = watch.is_clearly_worse() if not whole else watch.has_fallen_early(data)
+        given_up = is_stuck = False
+        if purpose == EXPLORING and view.spaces.limits:
+            watch = Watch(behaviour, self._reader, problem.source, self._best_pace(candidate), self._standstill)
+            data, whole = view.episode(watch, limit, lambda: watch.is_clearly_worse() or watch.is_stuck())
+            given_up = watch.has_fallen_early(data) if whole else watch.is_clearly_worse()
+            is_stuck = not whole and not given_up and watch.is_stuck()
         else:
-            (data, whole), given_up = view.episode(behaviour, limit), False
-        self._keep(candidate, Trial(purpose, data, whole, view.spent, given_up=given_up))
+            data, whole = view.episode(behaviour, limit)
+        self._keep(candidate, Trial(purpose, data, whole, view.spent, given_up=given_up, is_stuck=is_stuck))
         return len(data)
+
+    def _best_pace(self, running: Candidate) -> Pace | None:
+        if not (others := [each for each in self.candidates if each is not running]):
+            return None
+        rewards = [trial.rewards for trial in max(others, key=lambda each: each.standing).trials]
+        return Pace(rewards, self._random_reward, window_steps(self._view.episode_steps))
+
+    @property
+    def _standstill(self) -> Standstill:
+        """The length of an episode may be only a guess until one has timed out."""
+        return self._standstill_for(self._view.episode_steps)
 
     def _keep(self, candidate: Candidate, trial: Trial) -> None:
         candidate.trials.append(trial)
@@ -173,6 +190,8 @@ class Trials:
         trial.rewards, total, left = rewards.cpu().numpy(), float(rewards.sum()), max(steps - len(trial.data), 0)
         if trial.given_up and not trial.whole:
             total += left * trial.rewards[-window_steps(steps) :].mean()
+        elif trial.is_stuck:
+            total += left * trial.rewards[-self._standstill.steps :].mean()
         elif hit_a_limit(trial.data):
             # Where steps cost reward, running into a limit must not pay.
             total += left * min(self._random_reward, 0)

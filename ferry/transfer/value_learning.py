@@ -30,7 +30,7 @@ ACTOR_RATE = 3e-4
 CRITIC_RATE = 1e-3
 AVERAGING = 0.2
 FALL_COST_SHARE = 1.5
-STRIDE = 0.2
+STRIDE, STUCK_STRIDE = 0.2, 0.35
 """How far a typical action moves in one round, as a share of half its range."""
 
 
@@ -46,11 +46,19 @@ class ValueLearning:
         self._rollout_steps = rollout_steps(self._discount)
         self._return_steps = max(self._rollout_steps // RETURNS_PER_ROLLOUT, FEWEST_RETURN_STEPS)
         self._learner = actor_critic_for(problem.target.spaces)(copy.deepcopy(self._last), critic, LearnerSettings())
-        self._fall_cost = FALL_COST_SHARE * return_lost_by_ending(self._models.rows)
+        self._full_fall_cost = FALL_COST_SHARE * return_lost_by_ending(self._models.rows)
         if (limits := problem.target.spaces.limits) and limits.readings:
             # Where steps cost reward, running into a limit must not pay.
-            self._fall_cost += max(-float(self._models.reference.rewards.mean()), 0) / (1 - self._discount)
+            self._full_fall_cost += max(-float(self._models.reference.rewards.mean()), 0) / (1 - self._discount)
         self._stiffness: float | None = None
+        self._fall_cost, self._stride = self._full_fall_cost, STRIDE
+
+    def expect(self, is_stuck: bool) -> None:
+        """A robot that gets stuck has no return to lose. Charged for falls, it would only learn to stay as it is."""
+        terms = (0.0, STUCK_STRIDE) if is_stuck else (self._full_fall_cost, STRIDE)
+        if terms != (self._fall_cost, self._stride):
+            # The critic warms up to its new values, and the spring is set afresh.
+            (self._fall_cost, self._stride), self._stiffness = terms, None
 
     def improve(self, rows: Rows, pace: float) -> Actor:
         effort, learner = self._effort, self._learner
@@ -66,7 +74,7 @@ class ValueLearning:
                 self._burst(rows, real, None)
         # A critic grows steeper as it learns of falls, and would overpower a spring that was set once.
         pull = learner.pull(rows.draw(1024).observations)
-        self._stiffness = max(self._stiffness or 0.0, pull / STRIDE)
+        self._stiffness = max(self._stiffness or 0.0, pull / self._stride)
         # The model can be trusted only near data, and so near the last round's actions.
         average, spring = copy.deepcopy(self._last), Spring(self._last, self._stiffness)
         for _ in resumable(effort.of(ROUND_BURSTS), effort.advance_bursts, learner=learner, average=average):
