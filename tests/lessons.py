@@ -26,7 +26,7 @@ CASES = [
 QUICK = {"width": 32, "discount": 0.9, "rollout_steps": 16, "iterations": 12, "trees": 3, "basis_size": 9}
 QUICK |= {"members": 2, "horizon": 4, "candidates": 24}
 STEPS = {name: 750 if learner.needs_logs else 6000 for name, learner in LEARNERS.items()}
-STEPS |= {"ppo": 20_000, "trpo": 12_000, "a2c": 100_000, "fqi": 2000, "lspi": 2000, "gail": 2000, "mpc": 400}
+STEPS |= {"ppo": 20_000, "trpo": 12_000, "a2c": 70_000, "fqi": 2000, "lspi": 2000, "gail": 2000, "mpc": 400}
 
 
 @functools.cache

@@ -49,7 +49,9 @@ def test_it_solves_a_toy_task_logs_its_curve_and_acts_the_same_after_a_reload(na
 @pytest.mark.parametrize(("name", "env"), [*CASES, ("dqn", "ferry/BitFlip-v0")])
 def test_it_repeats_from_a_seed_even_if_it_is_stopped_in_mid_episode(name, env, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(checkpoints, "LONGEST_GAP", 0)
-    steps = 260 if LEARNERS[name].reads_logs and name != "gail" else 900
+    monkeypatch.setattr("ferry.models.ensemble.MOST_ROUNDS", 2)
+    monkeypatch.setattr("ferry.learners.mpc.FEWEST_ROUND_STEPS", 40)
+    steps = 100 if name == "mpc" else 260 if LEARNERS[name].reads_logs and name != "gail" else 900
     (first, curve), (other, _) = (learn(name, env, steps, seed) for seed in (1, 2))
     with pytest.raises(KeyboardInterrupt):
         learn(name, env, steps, 1, show=stop, saved_at=tmp_path / "state")
@@ -62,14 +64,13 @@ def test_it_repeats_from_a_seed_even_if_it_is_stopped_in_mid_episode(name, env, 
 
 @pytest.mark.parametrize(("name", "env"), CASES)
 def test_it_trains_on_from_a_finished_policy_of_another_learner(name, env, monkeypatch):
-    for loop in ("off_policy", "offline"):
+    for loop in ("off_policy", "offline", "mpc"):
         monkeypatch.setattr(f"ferry.learners.{loop}.WARM_UP_UPDATES", 300)
     start = learned("td3" if env == POINT else "dqn", env)[0]
     before = copy.deepcopy(start)
     # Too few steps for a network to learn the task from nothing.
-    _, curve = learn(
-        name, env, 3000 if name == "q-learning" else 250 if LEARNERS[name].needs_logs else 800, start=start
-    )
+    steps = 3000 if name == "q-learning" else 250 if LEARNERS[name].needs_logs else 400 if name == "mpc" else 800
+    _, curve = learn(name, env, steps, start=start)
     assert curve[-1].success_rate >= 0.9
     assert same(start, before)
 

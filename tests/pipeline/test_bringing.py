@@ -38,7 +38,7 @@ def test_a_policy_without_a_critic_or_a_gradient_is_carried(ferry, finished, kin
     name = {"weights": "actor.pth", "onnx": "actor.onnx", "function": "lab:make"}[kind]
     printed = ferry(
         "run",
-        write_task(finished, with_policy(name), ("effort = 0.05", "effort = 0.03"), name="given.toml"),
+        write_task(finished, with_policy(name), ("effort = 0.05", "effort = 0.01"), name="given.toml"),
         "--out",
         "given",
         "--videos",
@@ -75,6 +75,7 @@ def test_python_takes_environments_and_a_discrete_policy_as_objects(tmp_path):
         "env": lambda: gymnasium.make("CartPole-v1", 50),
         "policy": lambda pole: int(pole[2] + pole[3] > 0),
     }
+    task["translate"]["effort"] = 0.01
     report = package.run(task, out=tmp_path, videos=0)
     assert report["results"]["source"]["return"]["mean"] == report["results"]["translated"]["return"]["mean"] == 50
     assert package.load_policy(tmp_path / "source")([0, 0, 0.1, 1]) == 1

@@ -78,8 +78,9 @@ def test_a_covered_lens_is_called_failed(ferry, tmp_path):
 
 
 def test_a_source_that_cannot_be_drawn_still_gives_a_policy_in_doubt(ferry, tmp_path):
-    printed = ferry("run", write_task(tmp_path, *FILMED[1:]), "--out", tmp_path / "run", "--videos", 1)
-    assert "The source cannot be drawn" in printed
+    task = write_task(tmp_path, FILMED[1], ("effort = 0.05", "effort = 0.01"))
+    assert "The source cannot be drawn" in ferry("run", task, "--out", tmp_path / "run", "--videos", 1)
+    assert "without the source's renders" in report_of(tmp_path / "run")["evidence"]["doubts"][0]
     assert report_of(tmp_path / "run")["verdict"] != "transferred"
 
 

@@ -17,6 +17,7 @@ from support import TESTS, need, write_task
 
 from ferry import load_dataset
 from ferry.base.files import hash_path
+from ferry.cli import main
 from ferry.domains.target_view import TargetView
 from ferry.models import checkpoints
 
@@ -33,12 +34,13 @@ shift.action_rotation = 90
 source_transitions = 9000
 [translate]
 rounds = 3
-effort = 0.08
+effort = 0.04
 [evaluate]
 episodes = 60
 videos = 0
 """
 RESULTS = ("source", "data", "translated", "rounds", "report.json")
+TRANSLATE = ["translate", "point.toml", "--out", "run"]
 AGAIN = "evaluate", "point.toml", "--out", "run", "--episodes", "4"
 
 
@@ -100,28 +102,37 @@ def test_a_run_that_is_stopped_in_every_stage_ends_as_one_that_was_not(arm, whol
     assert not [*Path("run").glob("unfinished"), *Path("run").rglob(".partial*"), *Path().glob("cache/*/*.unfinished")]
 
 
-@pytest.fixture
-def stopped(finished, ferry, monkeypatch):
-    """Stop a second translation at its last episode. Return its command, and the first one's results."""
-    before, episode = results("run"), TargetView.episode
-    shutil.rmtree("run/translated")
+@pytest.fixture(scope="module")
+def stopped_once(finished_once, tmp_path_factory):
+    """A folder in which a second translation was stopped at its last episode."""
+    folder, episode = tmp_path_factory.mktemp("stopped"), TargetView.episode
+    shutil.copytree(finished_once, folder, ignore=shutil.ignore_patterns("translated"), dirs_exist_ok=True)
 
     def stop_late(view, *arguments):
         if view.spent > 950:
             raise OSError("stopped")
         return episode(view, *arguments)
 
-    with monkeypatch.context() as patches:
+    with pytest.MonkeyPatch.context() as patches:
+        patches.chdir(folder)
         patches.setattr(TargetView, "episode", stop_late)
         patches.setattr(checkpoints, "WORTH_KEEPING", 0)
-        ferry(*(command := ("translate", "point.toml", "--out", "run")), fails=True)
-    return command, before
+        assert main(TRANSLATE) == 1
+    return folder
+
+
+@pytest.fixture
+def stopped(stopped_once, finished_once, tmp_path, monkeypatch):
+    """Work in a copy of it. Return the first translation's results."""
+    shutil.copytree(stopped_once, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return results(finished_once / "run")
 
 
 def test_finished_work_is_not_done_again(stopped, ferry, monkeypatch):
     monkeypatch.setattr("ferry.models.descent.Descent.apply", None)
-    ferry(*stopped[0])
-    assert results("run") == stopped[1]
+    ferry(*TRANSLATE)
+    assert results("run") == stopped
 
 
 def test_an_altered_checkpoint_is_noticed_and_made_again(stopped, ferry):
@@ -129,22 +140,22 @@ def test_an_altered_checkpoint_is_noticed_and_made_again(stopped, ferry):
         content = bytearray(path.read_bytes())
         content[len(content) // 2 : len(content) // 2 + 200] = bytes(range(200))
         path.write_bytes(content)
-    assert "is damaged" in ferry(*stopped[0])
-    assert results("run") == stopped[1]
+    assert "is damaged" in ferry(*TRANSLATE)
+    assert results("run") == stopped
 
 
 def test_an_altered_tape_is_refused(stopped, ferry):
     content = bytearray((path := Path("run/unfinished/translate/target.tape")).read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
-    assert "was altered" in ferry(*stopped[0], fails=True)
+    assert "was altered" in ferry(*TRANSLATE, fails=True)
 
 
 def test_a_run_that_cannot_be_repeated_keeps_its_steps_as_data(stopped, ferry, monkeypatch):
     tape = Path("run/unfinished/translate/target.tape")
     os.truncate(tape, tape.stat().st_size // 3)
     monkeypatch.setattr("ferry.transfer.matching.LINEAR_STEPS", 2000)
-    assert "starts again, with the steps it has" in ferry(*stopped[0])
+    assert "starts again, with the steps it has" in ferry(*TRANSLATE)
     assert 950 < json.loads(Path("run/report.json").read_text())["target_steps"] <= 1000
 
 

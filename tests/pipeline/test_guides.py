@@ -16,8 +16,16 @@ import ferry as package
 
 QUICK = {
     "collect": {"source_transitions": 3000},
-    "translate": {"effort": 0.02, "rounds": 3},
+    "translate": {"effort": 0.01, "rounds": 3},
     "evaluate": {"episodes": 4, "videos": 0},
+}
+POLE = 'env = "InvertedPendulum-v5"\n'
+SHORTER = {
+    '"steps": 30_000': '"steps": 1_000',
+    '"steps": 5_000': '"steps": 2_000',
+    "steps = 30_000": "steps = 6_000",
+    "steps = 20_000": "steps = 4_000",
+    POLE: POLE + "episode_steps = 150\n",
 }
 
 
@@ -27,7 +35,9 @@ def follow(ferry, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(name):
-        text, printed = (TESTS.parent / "docs/guides" / name).read_text().replace("30_000", "6_000"), []
+        text, printed = (TESTS.parent / "docs/guides" / name).read_text(), []
+        for old, new in SHORTER.items():
+            text = text.replace(old, new)
         for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
             if file := re.match(r"# (\S+)\n", block):
                 tables = [
@@ -62,12 +72,9 @@ def test_an_sb3_policy_to_onnx(follow):
     model.policy.action_net.weight.data = torch.tensor([[0.03, 0.5, 0.05, 0.08]])
     model.save("ppo")
     env.save("vecnormalize.pkl")
-    assert "Policy: ppo.zip has return 1,000.0" in follow("sb3-to-onnx.md")
-    assert (results("pole")["translated"]["return"]["mean"], results("pole")["source"]["return"]["mean"]) == (
-        1000,
-        1000,
-    )
-    assert results("pole")["direct"]["return"]["mean"] < 100
+    assert "Policy: ppo.zip has return 150.0" in follow("sb3-to-onnx.md")
+    assert results("pole")["translated"]["return"]["mean"] == results("pole")["source"]["return"]["mean"] == 150
+    assert results("pole")["direct"]["return"]["mean"] < 50
     assert Path("ppo.onnx").exists()
 
 

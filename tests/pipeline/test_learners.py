@@ -132,7 +132,8 @@ def test_a_killed_training_goes_on_to_the_same_policy(ferry, tmp_path, monkeypat
 def test_the_rivals_that_see_reward_take_discrete_actions_too(method):
     target = CORRIDOR | {"env_kwargs": {"buttons": [1, 0, -1]}, "steps": 1500, "hardware": False}
     source = CORRIDOR | {"learner": "q-learning", "steps": 4000, "settings": {"discount": 0.9}}
-    results = run(QUICK | {"source": source, "target": target}, method=method, videos=0, episodes=10)["results"]
+    given = QUICK | {"source": source, "target": target, "translate": {"effort": 0.02}}
+    results = run(given, method=method, videos=0, episodes=10)["results"]
     assert results["translated"]["return"]["low"] > results["direct"]["return"]["high"]
 
 

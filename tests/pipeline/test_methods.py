@@ -30,9 +30,8 @@ def mean_return(folder, name="translated"):
 
 @pytest.mark.parametrize("method", ["dcc", "finetune", "scratch", "toys:reverse_the_turn"])
 def test_a_rival_learns_within_the_budget_in_a_folder_of_its_own(finished, ferry, method):
-    task = write_task(
-        finished, (TARGET, TARGET + "\nenv_kwargs = { counted = true }"), ("= 120", "= 70"), ("= 0.05", "= 0.1")
-    )
+    counted, effort = TARGET + "\nenv_kwargs = { counted = true }", "= 0.07" if method == "dcc" else "= 0.05"
+    task = write_task(finished, (TARGET, counted), ("= 120", "= 70"), ("= 0.05", effort))
     toys.CALLS.update(step=0, reset=0)
     ferry("translate", task, "--method", method)
     folder = Path("runs/point", method.replace(":", "-"), "seed-0")

@@ -14,6 +14,7 @@ from ferry.data.logs.formats import write_log
 
 SOURCE = 'env = "toys:Point"\nsteps = 4000\nsettings = { width = 32, discount = 0.9 }'
 SMALL = "settings = { width = 32, discount = 0.9 }"
+LESS_EFFORT = "effort = 0.05", "effort = 0.015"
 RUN = Path("runs/point/seed-0")
 
 
@@ -106,7 +107,7 @@ def test_gail_learns_the_same_whatever_the_environment_pays(ferry):
 
 
 def test_source_logs_alone_carry_to_a_live_target(ferry):
-    given = task('logs = "paid.hdf5"', "steps = 750", SMALL)
+    given = task('logs = "paid.hdf5"', "steps = 750", SMALL, more=[LESS_EFFORT])
     assert "no environment, and 2,000 logged steps" in ferry("check", given)
     printed = ferry("run", given)
     assert "estimates, from a model of the logs" in printed
@@ -124,7 +125,8 @@ def test_source_logs_carry_to_target_logs_with_no_environment_at_all(ferry):
     turned = recipe("toys:turned_point", degrees=120)
     write_log(Path("target.npz"), replace(random_data(turned, range(60)), rewards=None), "npz")
     target = ('env = "toys:Point"\nhardware = false\nsteps = 1000', 'logs = "target.npz"')
-    ferry("run", task('logs = "paid.hdf5"', "steps = 750", SMALL, more=[target, ("action_rotation = 120", "")]))
+    changes = [target, ("action_rotation = 120", ""), LESS_EFFORT]
+    ferry("run", task('logs = "paid.hdf5"', "steps = 750", SMALL, more=changes))
     assert report()["results"] == {"source": None, "direct": None, "translated": None}
     assert (RUN / "report.html").exists()
     with turned.opened() as env:
@@ -153,7 +155,7 @@ def test_the_planner_follows_a_given_reward_and_reports_its_model_and_its_copy(f
     assert "train-source, which is out of date" in ferry("collect-data", "point.toml", fails=True)
 
 
-@pytest.mark.parametrize(("method", "effort"), [("mpc", "0.1"), ("td3-bc", "0.01")])
+@pytest.mark.parametrize(("method", "effort"), [("mpc", "0.05"), ("td3-bc", "0.01")])
 def test_they_are_rivals_in_the_target_within_its_budget(ferry, finished, method, effort):
     given = write_task(finished, ("effort = 0.05", f"effort = {effort}"), ("rotation = 120", "rotation = 70"))
     ferry("run", given, "--method", method, "--out", RUN)

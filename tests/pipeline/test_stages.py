@@ -14,6 +14,7 @@ from ferry import load_dataset, load_policy
 from ferry.base.files import hash_path, write_text
 from ferry.pipeline.run_folder import STAGE_NAMES
 
+LEAST_EFFORT = "effort = 0.05", "effort = 0.002"
 RUN = ("point.toml", "--out", "run")
 TARGET = '[target]\nenv = "toys:Point"'
 
@@ -182,6 +183,7 @@ def test_mistakes_show_before_any_training(finished, ferry, change, options, mes
 
 @pytest.mark.parametrize("policy", ["random", "trained"])
 def test_collection_follows_its_options_and_later_stages_accept_it(finished, ferry, policy):
+    write_task(finished, LEAST_EFFORT)
     ferry("collect-data", *RUN, "--policy", policy, "--source-transitions", 777, "--target-transitions", 55)
     source, target = load_dataset("run/data/source.h5"), load_dataset("run/data/target.h5")
     assert (len(source), len(target)) == (777, 55)
@@ -197,8 +199,8 @@ def test_a_given_policy_without_a_critic_transfers_to_dictionaries_and_other_bou
         ("wide", TARGET + "\nenv_kwargs = { bound = 3 }"),
         ("nested", '[target]\nenv = "toys:dictionary_point"'),
     ):
-        task = write_task(finished / "tasks", ("steps = 4000", 'policy = "given"'), (TARGET, target))
-        assert "imported" in ferry("run", task, "--out", name)
+        changes = ("steps = 4000", 'policy = "given"'), (TARGET, target), ("effort = 0.05", "effort = 0.01")
+        assert "imported" in ferry("run", write_task(finished / "tasks", *changes), "--out", name)
         assert success("translated", name) >= 0.9
     assert load_policy("nested/translated")({"y": [0.5], "inner": {"x": [0.1]}}).shape == (2,)
 
@@ -227,7 +229,7 @@ def test_a_damaged_cache_entry_is_trained_again(finished, ferry, monkeypatch):
 
 def test_an_evaluation_that_repeats_one_start_says_so(finished, ferry):
     assert report()["start_note"] is None
-    write_task(finished, (TARGET, '[target]\nenv = "toys:FixedStart"'))
+    write_task(finished, (TARGET, '[target]\nenv = "toys:FixedStart"'), LEAST_EFFORT)
     assert "only 1 distinct first observation" in ferry("run", *RUN)
 
 

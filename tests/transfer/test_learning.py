@@ -82,7 +82,8 @@ def test_stretches_that_the_source_cannot_explain_are_left_out_of_matching(model
     assert torch.equal(Rows.join(kept).actions, torch.cat([rows.actions[:50], rows.actions[100:]]))
 
 
-def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_alone(models, start):
+def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_alone(models, start, monkeypatch):
+    monkeypatch.setattr("ferry.transfer.source_models.CRITIC_BURSTS", 30)
     actor = Actor(2, 2, 32)
     actor.network.start_at_zero()
     idle = Policy(Chain([actor]), SPACES, {"discount": 0.9})
