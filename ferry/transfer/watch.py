@@ -38,7 +38,8 @@ class Standstill(NamedTuple):
         ends = np.flatnonzero(data.ages % steps == steps - 1)
         stretches = scale.new_tensor(data.observations[ends[:, None] - np.arange(steps)])
         usual = float(_spread(stretches, scale).median()) if len(ends) else 0.0
-        random, own = (float(rows.rewards.mean()) for rows in (source.models.reference, data))
+        assert data.rewards is not None
+        random, own = float(source.models.reference.rewards.mean()), float(data.rewards.mean())
         return cls(steps, scale, STILL * usual, random + CLEARLY_WORSE * (own - random))
 
     def holds(self, states: list[Tensor], rewards: list[float]) -> bool:

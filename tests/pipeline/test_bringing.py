@@ -38,7 +38,7 @@ def test_a_policy_without_a_critic_or_a_gradient_is_carried(ferry, finished, kin
     name = {"weights": "actor.pth", "onnx": "actor.onnx", "function": "lab:make"}[kind]
     printed = ferry(
         "run",
-        write_task(finished, with_policy(name), ("effort = 0.05", "effort = 0.01"), name="given.toml"),
+        write_task(finished, with_policy(name), ("effort = 0.05", "effort = 0.015"), name="given.toml"),
         "--out",
         "given",
         "--videos",

@@ -14,7 +14,7 @@ from ferry.data.logs.formats import write_log
 
 SOURCE = 'env = "toys:Point"\nsteps = 4000\nsettings = { width = 32, discount = 0.9 }'
 SMALL = "settings = { width = 32, discount = 0.9 }"
-LESS_EFFORT = "effort = 0.05", "effort = 0.015"
+LESS_EFFORT = "effort = 0.05", "effort = 0.025"
 RUN = Path("runs/point/seed-0")
 
 

@@ -199,7 +199,7 @@ def test_a_given_policy_without_a_critic_transfers_to_dictionaries_and_other_bou
         ("wide", TARGET + "\nenv_kwargs = { bound = 3 }"),
         ("nested", '[target]\nenv = "toys:dictionary_point"'),
     ):
-        changes = ("steps = 4000", 'policy = "given"'), (TARGET, target), ("effort = 0.05", "effort = 0.01")
+        changes = ("steps = 4000", 'policy = "given"'), (TARGET, target), ("effort = 0.05", "effort = 0.02")
         assert "imported" in ferry("run", write_task(finished / "tasks", *changes), "--out", name)
         assert success("translated", name) >= 0.9
     assert load_policy("nested/translated")({"y": [0.5], "inner": {"x": [0.1]}}).shape == (2,)
