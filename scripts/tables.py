@@ -171,18 +171,6 @@ def sources() -> str:
     return markdown(["Learner", "Source", "Direct", "ferry", "By seed", "Share"], lines)
 
 
-def recheck() -> str:
-    def shares(rows: list[Row]) -> str:
-        return "; ".join(f"{share([row]):.0%}" for row in rows)
-
-    lines = (
-        [label(task, rows), mean(rows, "source"), mean(rows, "direct"), mean(rows), shares(rows), shares(first)]
-        for task, first in benchmark_tasks().items()
-        if (rows := select(suite="recheck", task=task))
-    )
-    return markdown(["Task", "Source", "Direct", "ferry", "Share of source, by seed", "In the first table"], lines)
-
-
 def cameras() -> str:
     return markdown(
         ["Task, seed 0", "Source", "Before any target data", "ferry", "Without the source's renders", "`dcc`"],
@@ -273,7 +261,7 @@ def plot() -> None:
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     for axes, task in zip(figure.subplots(1, len(STUDIED), sharey=True), STUDIED, strict=True):
         rows = select(task=task, seed="0", without="")
-        rows = [row for row in rows if not row["suite"].startswith(("imported", "from-", "recheck"))]
+        rows = [row for row in rows if not row["suite"].startswith(("imported", "from-"))]
         for method in dict.fromkeys(row["method"] for row in rows):
             points = sorted(
                 (int(row["target_steps"]), float(row["translated_return"])) for row in rows if row["method"] == method
@@ -293,7 +281,6 @@ OF_TRANSFER = (
     parts,
     imported,
     sources,
-    recheck,
     cameras,
     logs,
     quadruped,
