@@ -30,6 +30,8 @@ SHAKING = 0.2
 CLEARLY_BETTER = 0.03
 """Of the way from a random policy's return to the source policy's."""
 SAME_ACTIONS = LEAST_DEVIATION
+SAME_DRIVER = 1.4
+"""How many times further from a policy's actions than the nearest episode another may be, and still be its own."""
 
 
 def planned_updates(settings: TranslateSettings) -> int:
@@ -51,13 +53,18 @@ def from_logs(reading: Reading, problem: Problem) -> Outcome:
 
     direct = Candidate("direct", problem.direct) if problem.direct else None
     earlier = Candidate("the last result", problem.earlier) if problem.earlier else None
+    findings = []
+    # Only the logs can show this. The model misses rare falls, and refining on would keep them.
+    if earlier and judge.has_gone_worse(earlier):
+        findings.append("The last result did worse in its own recording than the other logs did, so it was set aside.")
+        earlier = None
     unvaried = [
         name for name, ok in zip(problem.first.spaces.action_names, problem.variation.is_enough, strict=True) if not ok
     ]
     if 2 * len(unvaried) > problem.first.spaces.action_size or not reading.responds:
         finding = "The logs vary too little to learn from, so nothing was. `ferry check` says what to record."
-        return judge.conclude(earlier or direct or mapped("mapped"), [finding] * reading.responds)
-    findings = [f"The logs hardly vary {', '.join(unvaried)}; see `ferry check`."] * bool(unvaried)
+        return judge.conclude(earlier or direct or mapped("mapped"), findings + [finding] * reading.responds)
+    findings += [f"The logs hardly vary {', '.join(unvaried)}; see `ferry check`."] * bool(unvaried)
     # The model cannot show what direct transfer loses to late motors or noisy readings.
     plain = direct if direct and not reading.findings else mapped("mapped")
     field, starts = [plain], {plain: translators}
@@ -81,9 +88,8 @@ def from_logs(reading: Reading, problem: Problem) -> Outcome:
         for number, pace in enumerate(np.linspace(1, FINAL_PACE, settings.rounds or ROUNDS)):
             field.append(Candidate(f"refined {number + 1}", refining.improve(judge.rows, float(pace))))
     best = max(field, key=judge.steadiness)
-    span = problem.target.episode_steps * abs(float(models.rows.rewards.mean() - models.reference.rewards.mean()))
     holder = earlier if earlier and earlier in field and any(judge.own_episodes(earlier)) else plain
-    is_better = judge.imagined(best) > judge.imagined(holder) + CLEARLY_BETTER * span
+    is_better = judge.imagined(best) > judge.imagined(holder) + judge.margin
     return judge.conclude(best if is_better else holder, findings)
 
 
@@ -93,7 +99,9 @@ class Judge:
     def __init__(self, problem: Problem, reading: Reading) -> None:
         self._problem, self._reading, self._trials = problem, reading, Trials(problem, reading.translator)
         self.rows, self._returns = self._trials.rows(), dict[Candidate, float]()
-        self._episodes = _logged_episodes(problem.first)
+        self._episodes, models = _logged_episodes(problem.first), problem.source.models
+        span = abs(float(models.rows.rewards.mean() - models.reference.rewards.mean()))
+        self.margin = CLEARLY_BETTER * problem.target.episode_steps * span
 
     @cached_property
     def _world(self) -> World:
@@ -118,7 +126,20 @@ class Judge:
 
     def own_episodes(self, candidate: Candidate) -> list[bool]:
         """Mark the logged episodes that it ran itself, without noise."""
-        return [np.abs(surprises(each, candidate.policy)).mean() < SAME_ACTIONS / 2 for each in self._episodes]
+        return [distance < SAME_ACTIONS / 2 for distance in self._distances(candidate)]
+
+    def has_gone_worse(self, candidate: Candidate) -> bool:
+        """Whether the logged episodes that it drove, with or without noise, earned clearly less than the rest."""
+        distances, trials = self._distances(candidate), Trials(self._problem, self._reading.translator)
+        farthest = max(SAME_DRIVER * min(distances), SAME_ACTIONS / 2)
+        own, rest = (Candidate(LOGGED, candidate.policy) for _ in range(2))
+        for episode, distance in zip(self._episodes, distances, strict=True):
+            trials.adopt(own if distance <= farthest else rest, episode, LOGGED)
+        return bool(rest.trials) and own.standing < rest.standing - self.margin
+
+    def _distances(self, candidate: Candidate) -> list[float]:
+        """Return how far each logged episode's actions are from the candidate's, on a scale of ±1."""
+        return [float(np.abs(surprises(each, candidate.policy)).mean()) for each in self._episodes]
 
     def conclude(self, best: Candidate, findings: list[str]) -> Outcome:
         """Predict from the episodes that `best` itself ran without noise, or else from the model."""

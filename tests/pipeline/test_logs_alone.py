@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,22 @@ def test_noisy_logs_give_a_better_policy_that_is_partial_until_it_has_run(ferry,
     again = package.translate("point.toml")
     assert (again["chosen"], again["verdict"]) == ("the last result", "transferred")
     assert again["predicted_return"] == pytest.approx(true, abs=1)
+
+
+def test_it_goes_on_from_the_last_result_unless_that_did_worse_in_its_own_recording(lab):
+    task = Path("point.toml")
+    task.write_text(task.read_text().replace("[translate]", '[translate]\nwithout = ["refinement"]'))
+    direct = record("a.csv", lab, (0.4, 0.4))
+    package.collect_data("point.toml")
+    package.translate("point.toml")
+    shutil.copytree("runs/point/seed-0", "copy")
+    last = translated()
+    assert record("bb.csv", last, (0.4, 0.4)) > direct
+    assert "It went on from the last result." in package.translate("point.toml", out="copy")["findings"]
+    assert record("bb.csv", last, (0.4, 0.4), turn=-60) < direct
+    findings = " ".join(package.translate("point.toml")["findings"])
+    assert ("set aside" in findings, "went on" in findings) == (True, False)
+    assert not Path("runs/point/seed-0/rounds/the-last-result").exists()
 
 
 def test_noise_free_logs_give_direct_transfer_and_say_what_is_missing(ferry, lab):
