@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import plain_spaces
 
@@ -27,6 +27,7 @@ def two_files(folder, seen, sent, **declared):
 
 
 @given(st.sampled_from([0.001, 0.002, 0.01, 0.05]), st.integers(0, 999))
+@example(0.002, 309)
 def test_no_reading_is_from_the_future_and_no_step_spans_a_gap(tmp_path_factory, interval, seed):
     generator = np.random.default_rng(seed)
 
@@ -39,7 +40,9 @@ def test_no_reading_is_from_the_future_and_no_step_spans_a_gap(tmp_path_factory,
     data = two_files(tmp_path_factory.mktemp("logs"), seen, sent)
     before, at, after = data.observations[:, 0], data.actions[:, 0], data.next_observations[:, 0]
     assert (before <= at + 1e-5).all()
-    np.testing.assert_allclose(before, seen[np.searchsorted(seen, at + 5e-6) - 1], atol=2e-5)
+    # Times within 5 µs are a tie, and `at` is rounded to 1 µs, so a reading on that edge may go either way.
+    latest = [seen[np.searchsorted(seen, at.astype(float) + tie) - 1] for tie in (3e-6, 7e-6)]
+    assert np.isclose(before, latest, rtol=0, atol=2e-5).any(axis=0).all()
     assert 0.5 * PERIOD < (after - before).min() <= (after - before).max() < 1.5 * PERIOD
     assert (after[~data.ended] == before[1:][~data.ended[:-1]]).all()
     assert len(data) > 0.85 * len(sent)
