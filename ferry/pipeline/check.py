@@ -112,8 +112,8 @@ def _try_target(run: Run, found: Findings) -> Transitions | None:
 def _layout(spaces: Spaces) -> str:
     period = f"{spaces.control_period:g} s a step" if spaces.control_period else "no stated control period"
     camera = f" and frames of {spaces.picture.shape}" if spaces.picture else ""
-    actions = f"{spaces.action_size} {'choices' if spaces.choices else 'actions'}"
-    return f"{spaces.observation_size} readings{camera}, {actions}, {period}"
+    actions = f"{spaces.action_size} {'choices' if spaces.choices else 'action(s)'}"
+    return f"{spaces.observation_size} reading(s){camera}, {actions}, {period}"
 
 
 def _try_domain(side: str, recipe: Recipe, seed: int, found: Findings) -> Transitions:
@@ -214,7 +214,8 @@ def _try_policy(run: Run, found: Findings) -> None:
 
 def _try_log(layout: Layout, run: Run, target: Transitions | None, found: Findings) -> None:
     log, name = read_log(layout, run.target_spaces), Path(layout.path).name
-    found.facts.append(f"Log: {name} has {len(log.data):,} transitions in {log.data.ended.sum():,} episodes.")
+    usable = log.data.without_stand_ins()
+    found.facts.append(f"Log: {name} has {len(usable):,} transitions in {usable.ended.sum():,} episodes.")
     remarks, columns = [*log.notes, *faults(log)], range(run.target_spaces.observation_size)
     if target and (scales := _of_other_scale(log.data, target, [(column, column) for column in columns])):
         remarks.append(f"{_some(scales)} differ in size from the target's. Check their units and order.")

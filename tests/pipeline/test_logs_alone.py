@@ -110,6 +110,7 @@ def test_a_fall_on_a_logs_last_row_still_counts(ferry, lab):
     Path("a.csv").write_text("\n".join(["time,x,y,left,right,terminated", *rows]))
     (logged,) = Run(load_task("point.toml"), 0, "ferry", RunFolder(Path()), CPU).logged
     assert logged.next_observations[logged.terminated, 0].tolist() == [3, 7, 11]
+    assert f"a.csv has {len(logged)} transitions in 3 episodes" in str(package.check("point.toml"))
 
 
 def test_without_logs_it_says_how_to_get_some(ferry, lab):
