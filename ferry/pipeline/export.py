@@ -88,7 +88,7 @@ def _write_checked(out: Path, policy: Policy, noise: Noise | None, recorded: Pat
                 f"The exported actions differ from the policy's by {gap:.2g} of half their range, and {allowed:g} is "
                 "allowed, so nothing was written. Upgrade onnxscript and onnxruntime, or use ferry.load_policy."
             )
-    say(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB), with the verdict {policy.notes.get('verdict', 'none')}.")
+    say(f"Wrote {out} ({out.stat().st_size / 1e3:,.0f} kB), with the verdict {policy.notes.get('verdict', 'none')}.")
     say(
         f"Over {len(episodes)} episode(s) of {sum(map(len, episodes)):,} steps in all, it acts as the policy does, to "
         f"within {gap:.{2 if noise else 1}g} of half an action's range. A step takes {1000 * seconds:.2g} ms here."

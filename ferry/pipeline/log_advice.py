@@ -35,7 +35,7 @@ def advise(run: Run) -> Advice:
     else:
         reference = run.source_logs.data
     lag, is_varied = find_lag(data, reference, run.correspondence), variation.is_enough.any()
-    facts = [_lag_text(lag, data) if is_varied else "Lag: it cannot be told from actions that do not vary."]
+    facts = [_lag_text(lag, data) if is_varied else "Lag: it cannot be told until a motor has enough varied steps."]
     facts.append(f"Each motor needs {FEWEST_STEPS} logged steps in which the readings do not determine its action:")
     facts += [
         f"  {name:{width}}  {'enough' if is_enough else 'too little':10}  {steps:,} steps, varying by {size:.1%} of "
