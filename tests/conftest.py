@@ -13,8 +13,18 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    os.environ["FERRY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def private_cache(tmp_path_factory, worker_id):
+    """Parallel workers share it, and so train each source once."""
+    folder = tmp_path_factory.getbasetemp()
+    os.environ["FERRY_CACHE"] = str((folder if worker_id == "master" else folder.parent) / "cache")
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """Cut the work that a low effort does not, for tests that ask little of the policy."""
+    monkeypatch.setattr("ferry.transfer.state_cycle.FEWEST_STEPS", 8)
+    monkeypatch.setattr("ferry.transfer.calming.STEPS", 10)
+    monkeypatch.setattr("ferry.transfer.variation.COPYING_EFFORT", 0.02)
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ TINY_SAWYER = """
 source = { env = "ferry/SawyerPush-v0", steps = 300, episode_steps = 5 }
 target = { env = "ferry/SawyerPush-v0", steps = 100, episode_steps = 5, shift = { mass_scale = { puck = 5 } } }
 collect = { source_transitions = 200 }
-translate = { rounds = 3, effort = 0.005 }
+translate = { rounds = 3, effort = 0.001 }
 evaluate = { episodes = 2, videos = 1 }
 """
 

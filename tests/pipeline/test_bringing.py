@@ -30,6 +30,7 @@ def homing(gain=3.0):
 
 
 @pytest.mark.parametrize("kind", ["weights", "onnx", "function"])
+@pytest.mark.usefixtures("hasty")
 def test_a_policy_without_a_critic_or_a_gradient_is_carried(ferry, finished, kind):
     torch.save(homing().state_dict(), "actor.pth")
     (finished / "lab.py").write_text("import numpy\ndef make():\n    return lambda xy: 2 * numpy.sign(-xy.round(1))\n")
@@ -69,6 +70,7 @@ def make():
         assert ("skipped" in ferry("train-source", task, "--out", tmp_path / "run")) == is_skipped
 
 
+@pytest.mark.usefixtures("hasty")
 def test_python_takes_environments_and_a_discrete_policy_as_objects(tmp_path):
     task = tomllib.loads(QUICK_TASK) | {"target": {"env": gymnasium.make("CartPole-v1", 50), "steps": 1000}}
     task["source"] = {
@@ -85,6 +87,7 @@ def test_python_takes_environments_and_a_discrete_policy_as_objects(tmp_path):
         package.evaluate(task, episode=3)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_logs_join_the_targets_data_without_rewards_or_cost(ferry, finished):
     log = random_data(recipe("toys:Point", {"action_rotation": 120}), range(5))
     terminals = np.arange(100) == 19

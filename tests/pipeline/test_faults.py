@@ -182,6 +182,7 @@ def test_a_read_only_folder_is_named_and_loses_nothing(finished):
     assert results("run") == before
 
 
+@pytest.mark.usefixtures("hasty")
 def test_odd_names_stay_text_in_paths_commands_and_pages(ferry, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name, readings = "=<b>a 'b' \"c\" $(d) {{e}} 台車 ربات", ["<i>x</i> $\\y$", "=1+1, 'я'"]
@@ -197,7 +198,7 @@ def test_odd_names_stay_text_in_paths_commands_and_pages(ferry, tmp_path, monkey
 
 
 def test_a_second_command_is_kept_out_and_the_first_finishes(finished, ferry):
-    write_task(finished, ("source_transitions = 3000", "source_transitions = 60_000"))
+    write_task(finished, ("source_transitions = 3000", "source_transitions = 20_000"))
     first = start("collect-data", "point.toml", "--out", "run")
     while first.poll() is None and not Path("run/unfinished").exists():
         time.sleep(0.01)

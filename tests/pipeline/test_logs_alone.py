@@ -14,7 +14,7 @@ from ferry.pipeline.task import load_task
 
 
 @pytest.fixture
-def lab(ferry, tmp_path, monkeypatch):
+def lab(ferry, hasty, tmp_path, monkeypatch):
     """A task with no target environment and a trained source."""
     monkeypatch.chdir(tmp_path)
     write_task(

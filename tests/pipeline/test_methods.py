@@ -62,6 +62,7 @@ def test_a_users_faulty_method_is_named(finished, ferry, name, message):
 
 
 @pytest.mark.parametrize("method", ["ferry", "dcc", "direct", "randomized", "finetune", "scratch"])
+@pytest.mark.usefixtures("hasty")
 def test_every_method_gives_a_policy_for_another_body(tmp_path, ferry, method):
     (tmp_path / "legs.toml").write_text(TINY_CHEETAH)
     ferry("run", tmp_path / "legs.toml", "--method", method, "--out", tmp_path / "run")
@@ -90,7 +91,8 @@ def test_a_target_without_velocities_gets_a_policy_with_a_memory(tmp_path, ferry
 
 def test_a_translated_policy_can_be_the_source_of_another_transfer(finished, ferry):
     source = 'env = "toys:turned_point"\nenv_kwargs = { degrees = 120 }\npolicy = "run/translated"'
-    task = write_task(finished, ('env = "toys:Point"\nsteps = 4000', source), name="onward.toml")
+    changes = ('env = "toys:Point"\nsteps = 4000', source), ("effort = 0.05", "effort = 0.015")
+    task = write_task(finished, *changes, name="onward.toml")
     assert "copied into one network" in ferry("train-source", task)
     original, copy = (load_policy(folder)([0.5, -0.4]) for folder in ("run/translated", "runs/onward/seed-0/source"))
     np.testing.assert_allclose(copy, original, atol=0.4)

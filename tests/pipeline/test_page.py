@@ -4,13 +4,17 @@ from playwright.sync_api import expect, sync_playwright
 from support import need, write_task
 
 MARKUP = "<script>document.title = 1</script> & more"
+LESS_EFFORT = "effort = 0.05", "effort = 0.02"
 
 
 def test_the_page_works_offline_in_chromium_after_being_moved(tmp_path, ferry):
     browser_path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     need(browser_path, "Chromium")
     described = ("[source]", f'description = "{MARKUP}"\n[source]')
-    ferry("run", write_task(tmp_path, described, ("toys:Point", "toys:DrawnPoint")), "--out", tmp_path / "run")
+    task = write_task(
+        tmp_path, described, ("toys:Point", "toys:DrawnPoint"), ("action_rotation = 120", ""), LESS_EFFORT
+    )
+    ferry("run", task, "--out", tmp_path / "run")
     folder = (tmp_path / "run").rename(tmp_path / "moved #1")
 
     with sync_playwright() as playwright:

@@ -182,6 +182,7 @@ def test_mistakes_show_before_any_training(finished, ferry, change, options, mes
 
 
 @pytest.mark.parametrize("policy", ["random", "trained"])
+@pytest.mark.usefixtures("hasty")
 def test_collection_follows_its_options_and_later_stages_accept_it(finished, ferry, policy):
     write_task(finished, LEAST_EFFORT)
     ferry("collect-data", *RUN, "--policy", policy, "--source-transitions", 777, "--target-transitions", 55)
@@ -193,6 +194,7 @@ def test_collection_follows_its_options_and_later_stages_accept_it(finished, fer
     assert "Verdict" in ferry("translate", *RUN)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_given_policy_without_a_critic_transfers_to_dictionaries_and_other_bounds(finished, ferry):
     shutil.copytree("run/source", "tasks/given", ignore=shutil.ignore_patterns("critic*"))
     for name, target in (
@@ -205,12 +207,14 @@ def test_a_given_policy_without_a_critic_transfers_to_dictionaries_and_other_bou
     assert load_policy("nested/translated")({"y": [0.5], "inner": {"x": [0.1]}}).shape == (2,)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_dead_motors_are_called_failed(finished, ferry):
     write_task(finished, ("action_rotation = 120", "action_scale = 0"))
     ferry("run", *RUN)
     assert report()["verdict"] == "failed"
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_budget_under_a_few_episodes_is_kept_and_never_called_transferred(finished, ferry):
     write_task(finished, ("steps = 1000", "steps = 100\nepisode_steps = 200\nenv_kwargs = { length = 200 }"))
     ferry("run", *RUN)
@@ -227,6 +231,7 @@ def test_a_damaged_cache_entry_is_trained_again(finished, ferry, monkeypatch):
     assert hash_path(Path("second/source")) == hash_path(Path("first/source"))
 
 
+@pytest.mark.usefixtures("hasty")
 def test_an_evaluation_that_repeats_one_start_says_so(finished, ferry):
     assert report()["start_note"] is None
     write_task(finished, (TARGET, '[target]\nenv = "toys:FixedStart"'), LEAST_EFFORT)
@@ -241,12 +246,14 @@ def test_readings_that_are_noise_are_called_failed(finished, ferry):
     assert "moved none of the target's readings" in report()["reason"]
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_time_limit_that_only_a_good_policy_reaches_sets_the_prediction(finished, ferry):
     write_task(finished, ("toys:Point", "toys:Balance"), ("action_rotation = 120", ""), ("steps = 1000", "steps = 200"))
     ferry("run", *RUN)
     assert report()["predicted_return"] == pytest.approx(report()["results"]["translated"]["return"]["mean"], rel=0.2)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_short_target_episodes_do_not_flatter_a_robot_that_cannot_move(finished, ferry):
     write_task(
         finished, ("action_rotation = 120", "action_scale = 0"), (TARGET, TARGET + "\nenv_kwargs = { length = 4 }")
