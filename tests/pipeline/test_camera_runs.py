@@ -74,9 +74,8 @@ def test_a_nameless_reading_beside_the_image_is_matched(ferry, tmp_path):
     assert match["gain"] == pytest.approx(0.01, rel=0.25)
 
 
-@pytest.mark.usefixtures("hasty")
 def test_a_covered_lens_is_called_failed(ferry, tmp_path):
-    ferry("run", write_task(tmp_path, *FILMED, *LESS, with_arguments("covered = true")), "--out", tmp_path / "run")
+    ferry("run", write_task(tmp_path, *FILMED, with_arguments("covered = true")), "--out", tmp_path / "run")
     assert report_of(tmp_path / "run")["verdict"] == "failed"
 
 

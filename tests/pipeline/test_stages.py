@@ -207,14 +207,12 @@ def test_a_given_policy_without_a_critic_transfers_to_dictionaries_and_other_bou
     assert load_policy("nested/translated")({"y": [0.5], "inner": {"x": [0.1]}}).shape == (2,)
 
 
-@pytest.mark.usefixtures("hasty")
 def test_dead_motors_are_called_failed(finished, ferry):
     write_task(finished, ("action_rotation = 120", "action_scale = 0"))
     ferry("run", *RUN)
     assert report()["verdict"] == "failed"
 
 
-@pytest.mark.usefixtures("hasty")
 def test_a_budget_under_a_few_episodes_is_kept_and_never_called_transferred(finished, ferry):
     write_task(finished, ("steps = 1000", "steps = 100\nepisode_steps = 200\nenv_kwargs = { length = 200 }"))
     ferry("run", *RUN)
@@ -253,7 +251,6 @@ def test_a_time_limit_that_only_a_good_policy_reaches_sets_the_prediction(finish
     assert report()["predicted_return"] == pytest.approx(report()["results"]["translated"]["return"]["mean"], rel=0.2)
 
 
-@pytest.mark.usefixtures("hasty")
 def test_short_target_episodes_do_not_flatter_a_robot_that_cannot_move(finished, ferry):
     write_task(
         finished, ("action_rotation = 120", "action_scale = 0"), (TARGET, TARGET + "\nenv_kwargs = { length = 4 }")
