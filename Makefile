@@ -8,7 +8,7 @@ INSTALL := $(BIN)/pip install
 READY := $(VENV)/installed
 READY_FOR_TESTS := $(VENV)/installed-dev
 
-.PHONY: demo train-source collect-data translate evaluate test lint bench
+.PHONY: demo train-source collect-data translate evaluate test test-all lint bench
 
 demo: $(READY)
 	$(BIN)/ferry run "$(TASK)" --seed $(SEED) $(ARGS)
@@ -16,8 +16,9 @@ demo: $(READY)
 train-source collect-data translate evaluate: $(READY)
 	$(BIN)/ferry $@ "$(TASK)" --seed $(SEED) $(ARGS)
 
-test: $(READY_FOR_TESTS)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+test: CHOSEN := -m "not slow"
+test test-all: $(READY_FOR_TESTS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(CHOSEN) $(ARGS)
 
 lint: $(READY_FOR_TESTS)
 	$(BIN)/ruff check .

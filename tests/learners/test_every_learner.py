@@ -63,6 +63,7 @@ def test_it_repeats_from_a_seed_even_if_it_is_stopped_in_mid_episode(name, env, 
 
 
 @pytest.mark.parametrize(("name", "env"), CASES)
+@pytest.mark.slow
 def test_it_trains_on_from_a_finished_policy_of_another_learner(name, env, monkeypatch):
     for loop in ("off_policy", "offline", "mpc"):
         monkeypatch.setattr(f"ferry.learners.{loop}.WARM_UP_UPDATES", 300)
@@ -141,11 +142,13 @@ def test_an_on_policy_learner_starts_from_what_its_scouts_found(env):
 
 
 @pytest.mark.parametrize("name", ["td3", "sac", "ddpg"])
+@pytest.mark.slow
 def test_hindsight_solves_a_sparse_task_with_continuous_actions(name):
     assert success(learn(name, "toys:GoalPoint", 6000, noise="gaussian")[0].policy, "toys:GoalPoint") >= 0.9
 
 
 @pytest.mark.parametrize("strategy", ["future", "final", "episode"])
+@pytest.mark.slow
 def test_hindsight_flips_bits_that_chance_never_matches(strategy):
     best, _ = learn("dqn", "toys:ten_bits", 12_000, hindsight=strategy, width=64, steps_per_update=4)
     assert success(best.policy, "toys:ten_bits") >= 0.9

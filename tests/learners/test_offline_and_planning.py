@@ -64,6 +64,7 @@ def test_an_imitator_is_paid_to_last_unless_its_demonstrations_end():
 
 
 @pytest.mark.parametrize("name", ["td3-bc", "cql", "bcq", "awac", "mopo"])
+@pytest.mark.slow
 def test_it_beats_cloning_on_poor_logs(name):
     poor = {"logs": demonstrations(POINT, noise=0.6, pull=0.3)}
     assert (

@@ -67,6 +67,7 @@ print(ferry.load_policy({str(tmp_path / "policy")!r})(numpy.zeros((3, 24, 32), "
 
 
 @pytest.mark.usefixtures("hasty")
+@pytest.mark.slow
 def test_a_nameless_reading_beside_the_image_is_matched(ferry, tmp_path):
     ferry("run", write_task(tmp_path, *FILMED, *LESS, with_arguments("with_x = true")), "--out", tmp_path / "run")
     (match, _) = report_of(tmp_path / "run")["correspondence"]["readings"]
@@ -80,6 +81,7 @@ def test_a_covered_lens_is_called_failed(ferry, tmp_path):
 
 
 @pytest.mark.usefixtures("hasty")
+@pytest.mark.slow
 def test_a_source_that_cannot_be_drawn_still_gives_a_policy_in_doubt(ferry, tmp_path):
     task = write_task(tmp_path, FILMED[1], ("effort = 0.05", "effort = 0.003"))
     assert "The source cannot be drawn" in ferry("run", task, "--out", tmp_path / "run", "--videos", 1)
@@ -108,6 +110,7 @@ def test_resnet18_starts_from_a_file_of_weights_and_is_saved_whole(ferry, tmp_pa
 
 
 @pytest.mark.usefixtures("hasty")
+@pytest.mark.slow
 def test_the_report_gives_each_states_error_where_the_truth_is_known(ferry, tmp_path):
     (tmp_path / "pole.toml").write_text("""
 source = { env = "InvertedPendulum-v5", steps = 300, episode_steps = 20 }

@@ -59,6 +59,7 @@ def results(name):
     return json.loads(Path(f"runs/{name}/seed-0/report.json").read_text())["results"]
 
 
+@pytest.mark.slow
 def test_your_own_simulator(follow):
     shutil.copytree(TESTS / "files/arm_description", "arm_description")
     assert "masses: forearm 0.5 to 1.5" in follow("own-simulator.md")
@@ -66,6 +67,7 @@ def test_your_own_simulator(follow):
     assert results("heavy-pendulum")["translated"]["episodes"] == 4
 
 
+@pytest.mark.slow
 def test_an_sb3_policy_to_onnx(follow):
     env = VecNormalize(DummyVecEnv([lambda: gymnasium.make("InvertedPendulum-v5")]))
     env.obs_rms.var[:] = 0.01
@@ -124,6 +126,7 @@ class Robot:
 """
 
 
+@pytest.mark.slow
 def test_from_simulation_to_your_robot(follow, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     Path("my_robot.py").write_text(MY_ROBOT)

@@ -129,6 +129,7 @@ def test_a_killed_training_goes_on_to_the_same_policy(ferry, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("method", ["finetune", "scratch"])
+@pytest.mark.slow
 def test_the_rivals_that_see_reward_take_discrete_actions_too(method):
     target = CORRIDOR | {"env_kwargs": {"buttons": [1, 0, -1]}, "steps": 1500, "hardware": False}
     source = CORRIDOR | {"learner": "q-learning", "steps": 4000, "settings": {"discount": 0.9}}
@@ -147,6 +148,7 @@ def test_the_rivals_that_see_reward_take_discrete_actions_too(method):
     ],
 )
 @pytest.mark.usefixtures("hasty")
+@pytest.mark.slow
 def test_a_discrete_source_is_carried_to_another_set_of_buttons_and_exported(learner, steps, buttons):
     settings = {"discount": 0.9} | ({"iterations": 12, "trees": 2} if learner == "fqi" else {})
     source = CORRIDOR | {"learner": learner, "steps": steps, "settings": settings}

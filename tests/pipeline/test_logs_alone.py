@@ -68,6 +68,7 @@ def test_noisy_logs_give_a_better_policy_that_is_partial_until_it_has_run(ferry,
     assert again["predicted_return"] == pytest.approx(true, abs=1)
 
 
+@pytest.mark.slow
 def test_it_goes_on_from_the_last_result_unless_that_did_worse_in_its_own_recording(lab):
     task = Path("point.toml")
     task.write_text(task.read_text().replace("[translate]", '[translate]\nwithout = ["refinement"]'))

@@ -29,6 +29,7 @@ def mean_return(folder, name="translated"):
 
 
 @pytest.mark.parametrize("method", ["dcc", "finetune", "scratch", "toys:reverse_the_turn"])
+@pytest.mark.slow
 def test_a_rival_learns_within_the_budget_in_a_folder_of_its_own(finished, ferry, method):
     counted, effort = TARGET + "\nenv_kwargs = { counted = true }", "= 0.07" if method == "dcc" else "= 0.05"
     task = write_task(finished, (TARGET, counted), ("= 120", "= 70"), ("= 0.05", effort))
@@ -71,6 +72,7 @@ def test_every_method_gives_a_policy_for_another_body(tmp_path, ferry, method):
     assert "<td>copy1_bshin.position</td>" in (tmp_path / "run/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_target_without_velocities_gets_a_policy_with_a_memory(tmp_path, ferry):
     changes = (
         ("toys:Point", "toys:Springs"),
@@ -89,6 +91,7 @@ def test_a_target_without_velocities_gets_a_policy_with_a_memory(tmp_path, ferry
     assert not np.allclose(answers[0][0], answers[0][2], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_translated_policy_can_be_the_source_of_another_transfer(finished, ferry):
     source = 'env = "toys:turned_point"\nenv_kwargs = { degrees = 120 }\npolicy = "run/translated"'
     changes = ('env = "toys:Point"\nsteps = 4000', source), ("effort = 0.05", "effort = 0.015")

@@ -107,6 +107,7 @@ def test_gail_learns_the_same_whatever_the_environment_pays(ferry):
 
 
 @pytest.mark.usefixtures("hasty")
+@pytest.mark.slow
 def test_source_logs_alone_carry_to_a_live_target(ferry):
     given = task('logs = "paid.hdf5"', "steps = 750", SMALL, more=[LESS_EFFORT])
     assert "no environment, and 2,000 logged steps" in ferry("check", given)
@@ -123,6 +124,7 @@ def test_source_logs_alone_carry_to_a_live_target(ferry):
 
 
 @pytest.mark.usefixtures("hasty")
+@pytest.mark.slow
 def test_source_logs_carry_to_target_logs_with_no_environment_at_all(ferry):
     turned = recipe("toys:turned_point", degrees=120)
     write_log(Path("target.npz"), replace(random_data(turned, range(60)), rewards=None), "npz")
@@ -158,6 +160,7 @@ def test_the_planner_follows_a_given_reward_and_reports_its_model_and_its_copy(f
 
 
 @pytest.mark.parametrize(("method", "effort"), [("mpc", "0.025"), ("td3-bc", "0.01")])
+@pytest.mark.slow
 def test_they_are_rivals_in_the_target_within_its_budget(ferry, finished, method, effort):
     given = write_task(finished, ("effort = 0.05", f"effort = {effort}"), ("rotation = 120", "rotation = 70"))
     ferry("run", given, "--method", method, "--out", RUN)

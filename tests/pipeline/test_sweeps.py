@@ -134,6 +134,7 @@ def stop(node):
         node.communicate()
 
 
+@pytest.mark.slow
 def test_a_cluster_shares_one_source_and_survives_the_loss_of_a_node(cluster, tmp_path):
     address, nodes = cluster
     waiting = f'env = "toys:waiting_point"\nenv_kwargs.folder = "{tmp_path}"\nhardware'

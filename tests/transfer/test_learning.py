@@ -97,6 +97,7 @@ def test_refinement_raises_value_in_short_strides_and_leaves_the_source_policy_a
     assert not idle.act(away).any()
 
 
+@pytest.mark.slow
 def test_search_raises_the_return_where_the_discount_looks_far_ahead(models, start):
     actor = Actor(2, 2, 32)
     actor.network.start_at_zero()

@@ -102,6 +102,7 @@ def test_a_heavy_puck_and_turned_commands_are_not_taken_for_noise(seed):
     assert not find_noise(corresponding(source, target), probe(target, 500, seed + 1), probe(source, 1500)).any()
 
 
+@pytest.mark.slow
 def test_a_lighter_torso_is_not_taken_for_a_velocity_in_other_units():
     hopper = recipe("Hopper-v5")
     with problem(

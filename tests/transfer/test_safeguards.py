@@ -60,6 +60,7 @@ def test_a_robot_that_is_stuck_far_from_its_goal_starts_again_and_one_that_rests
     assert [trials.is_stuck(Candidate("", policy=None, trials=group)) for group in (stuck, resting)] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_stuck_robot_is_refined_in_longer_strides_and_without_fear_of_falling(models):
     moved, lowest = [], []
     for is_stuck in (False, True):

@@ -39,6 +39,7 @@ def test_the_view_is_found_from_other_steps_under_other_physics(footage):
     assert missed < unmoved / 5
 
 
+@pytest.mark.slow
 def test_heavier_motors_are_found_from_the_landmarks_motion_whatever_their_wiring(footage):
     probe = shoot(1, {"armature": 0.3, "action_rewiring": [1, 2, 0, 5, 4, 3]})[1]
     found = torch.tensor(footage.studio.lens.project(footage.studio.landmarks(probe.frames), VIEW))
@@ -67,6 +68,7 @@ def test_colours_and_the_background_are_read_off_the_frames(footage):
     torch.testing.assert_close(known.backgrounds, palette[0, :, None, None].expand_as(known.backgrounds))
 
 
+@pytest.mark.slow
 def test_a_following_cameras_height_is_read_from_a_checked_floor_and_not_from_a_plain_one(footage):
     if best_renderer() == RAYS:
         pytest.skip("Only OpenGL draws the floor's check.")
