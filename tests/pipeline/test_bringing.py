@@ -30,7 +30,6 @@ def homing(gain=3.0):
 
 
 @pytest.mark.parametrize("kind", ["weights", "onnx", "function"])
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.slow
 def test_a_policy_without_a_critic_or_a_gradient_is_carried(ferry, finished, kind):
     torch.save(homing().state_dict(), "actor.pth")
@@ -71,7 +70,6 @@ def make():
         assert ("skipped" in ferry("train-source", task, "--out", tmp_path / "run")) == is_skipped
 
 
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.slow
 def test_python_takes_environments_and_a_discrete_policy_as_objects(tmp_path):
     task = tomllib.loads(QUICK_TASK) | {"target": {"env": gymnasium.make("CartPole-v1", 50), "steps": 1000}}

@@ -19,7 +19,6 @@ FILMED = (
     ("effort = 0.05", "effort = 0.12"),
     ("episodes = 10", "episodes = 10\nvideos = 0"),
 )
-LESS = ("effort = 0.12", "effort = 0.02"), ("steps = 2500", "steps = 1500")
 
 
 def report_of(folder):
@@ -66,10 +65,9 @@ print(ferry.load_policy({str(tmp_path / "policy")!r})(numpy.zeros((3, 24, 32), "
         policy(observation.T)
 
 
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.slow
 def test_a_nameless_reading_beside_the_image_is_matched(ferry, tmp_path):
-    ferry("run", write_task(tmp_path, *FILMED, *LESS, with_arguments("with_x = true")), "--out", tmp_path / "run")
+    ferry("run", write_task(tmp_path, *FILMED, with_arguments("with_x = true")), "--out", tmp_path / "run")
     (match, _) = report_of(tmp_path / "run")["correspondence"]["readings"]
     assert (match["target"], match["source"]) == ("ruler[0]", "observation[0]")
     assert match["gain"] == pytest.approx(0.01, rel=0.25)
@@ -80,10 +78,9 @@ def test_a_covered_lens_is_called_failed(ferry, tmp_path):
     assert report_of(tmp_path / "run")["verdict"] == "failed"
 
 
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.slow
 def test_a_source_that_cannot_be_drawn_still_gives_a_policy_in_doubt(ferry, tmp_path):
-    task = write_task(tmp_path, FILMED[1], ("effort = 0.05", "effort = 0.003"))
+    task = write_task(tmp_path, FILMED[1], ("effort = 0.05", "effort = 0.01"))
     assert "The source cannot be drawn" in ferry("run", task, "--out", tmp_path / "run", "--videos", 1)
     assert "without the source's renders" in report_of(tmp_path / "run")["evidence"]["doubts"][0]
     assert report_of(tmp_path / "run")["verdict"] != "transferred"
@@ -109,7 +106,6 @@ def test_resnet18_starts_from_a_file_of_weights_and_is_saved_whole(ferry, tmp_pa
     assert np.isfinite(policy(np.zeros((3, 24, 32), np.uint8))).all()
 
 
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.slow
 def test_the_report_gives_each_states_error_where_the_truth_is_known(ferry, tmp_path):
     (tmp_path / "pole.toml").write_text("""

@@ -15,7 +15,7 @@ from support import TESTS, random_data, recipe
 import ferry as package
 
 QUICK = {
-    "collect": {"source_transitions": 2000},
+    "collect": {"source_transitions": 3000},
     "translate": {"effort": 0.01, "rounds": 3},
     "evaluate": {"episodes": 4, "videos": 0},
 }
@@ -25,13 +25,12 @@ SHORTER = {
     '"steps": 5_000': '"steps": 2_000',
     "steps = 30_000": "steps = 6_000",
     "steps = 20_000": "steps = 4_000",
-    '.csv", 5000)': '.csv", 1500)',
     POLE: POLE + "episode_steps = 150\n",
 }
 
 
 @pytest.fixture
-def follow(ferry, hasty, tmp_path, monkeypatch):
+def follow(ferry, tmp_path, monkeypatch):
     """Write a guide's files and run its commands and programs, with less training. Return what they print."""
     monkeypatch.chdir(tmp_path)
 

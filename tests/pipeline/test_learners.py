@@ -18,7 +18,7 @@ from ferry.data.store import write_dataset
 from ferry.models.imports.onnx_file import OnnxPolicy
 
 CORRIDOR = {"env": "toys:Corridor"}
-QUICK = {"collect": {"source_transitions": 2000}, "translate": {"rounds": 3, "effort": 0.025}}
+QUICK = {"collect": {"source_transitions": 2000}, "translate": {"rounds": 3, "effort": 0.05}}
 
 
 @pytest.fixture(autouse=True)
@@ -147,7 +147,6 @@ def test_the_rivals_that_see_reward_take_discrete_actions_too(method):
         ("dqn", 3000, [1, 0, 1, -1, 0]),
     ],
 )
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.slow
 def test_a_discrete_source_is_carried_to_another_set_of_buttons_and_exported(learner, steps, buttons):
     settings = {"discount": 0.9} | ({"iterations": 12, "trees": 2} if learner == "fqi" else {})

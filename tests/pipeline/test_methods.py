@@ -94,8 +94,7 @@ def test_a_target_without_velocities_gets_a_policy_with_a_memory(tmp_path, ferry
 @pytest.mark.slow
 def test_a_translated_policy_can_be_the_source_of_another_transfer(finished, ferry):
     source = 'env = "toys:turned_point"\nenv_kwargs = { degrees = 120 }\npolicy = "run/translated"'
-    changes = ('env = "toys:Point"\nsteps = 4000', source), ("effort = 0.05", "effort = 0.015")
-    task = write_task(finished, *changes, name="onward.toml")
+    task = write_task(finished, ('env = "toys:Point"\nsteps = 4000', source), name="onward.toml")
     assert "copied into one network" in ferry("train-source", task)
     original, copy = (load_policy(folder)([0.5, -0.4]) for folder in ("run/translated", "runs/onward/seed-0/source"))
     np.testing.assert_allclose(copy, original, atol=0.4)

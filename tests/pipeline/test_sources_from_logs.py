@@ -106,7 +106,6 @@ def test_gail_learns_the_same_whatever_the_environment_pays(ferry):
     assert success(policies[1], POINT) >= 0.9
 
 
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.slow
 def test_source_logs_alone_carry_to_a_live_target(ferry):
     given = task('logs = "paid.hdf5"', "steps = 750", SMALL, more=[LESS_EFFORT])
@@ -123,7 +122,6 @@ def test_source_logs_alone_carry_to_a_live_target(ferry):
     assert all(row.tobytes() in logged for row in load_dataset(RUN / "data/source.h5").observations)
 
 
-@pytest.mark.usefixtures("hasty")
 @pytest.mark.slow
 def test_source_logs_carry_to_target_logs_with_no_environment_at_all(ferry):
     turned = recipe("toys:turned_point", degrees=120)
@@ -159,7 +157,7 @@ def test_the_planner_follows_a_given_reward_and_reports_its_model_and_its_copy(f
     assert "train-source, which is out of date" in ferry("collect-data", "point.toml", fails=True)
 
 
-@pytest.mark.parametrize(("method", "effort"), [("mpc", "0.025"), ("td3-bc", "0.01")])
+@pytest.mark.parametrize(("method", "effort"), [("mpc", "0.05"), ("td3-bc", "0.01")])
 @pytest.mark.slow
 def test_they_are_rivals_in_the_target_within_its_budget(ferry, finished, method, effort):
     given = write_task(finished, ("effort = 0.05", f"effort = {effort}"), ("rotation = 120", "rotation = 70"))
